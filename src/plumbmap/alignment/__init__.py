@@ -1,0 +1,1 @@
+"""Stations, the displacement field, evidence, soft labels and bands."""

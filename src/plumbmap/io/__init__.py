@@ -1,0 +1,1 @@
+"""Scenes, vectors, tables and run folders: everything that enters or leaves."""

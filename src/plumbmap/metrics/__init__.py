@@ -1,0 +1,1 @@
+"""Scores of pixels, of reliability and of position."""

@@ -1,0 +1,32 @@
+"""An interval for the total area of a class, from calibrated probabilities.
+
+Errors of neighbouring pixels go together: a misread field is misread whole. Treating pixels as independent would give
+an interval thousands of times too narrow, so the whole area shares one error in logit, whose size is found on held-out
+ground. To first order such an error moves the expected area in proportion to the sum of p(1 - p).
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+LEVEL = 0.9
+
+
+def _moments(area: np.ndarray, probability: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return area @ probability, area @ (probability * (1 - probability))
+
+
+def interval(area: np.ndarray, probability: np.ndarray, error: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Expected area and its bounds, given the area (last axis) that has each probability."""
+    expected, doubt = _moments(area, probability)
+    return expected, np.maximum(expected - error * doubt, 0), np.minimum(expected + error * doubt, area.sum(-1))
+
+
+def fit_error(area: np.ndarray, probability: np.ndarray, truth: np.ndarray) -> float | None:
+    """The split-conformal error for LEVEL, from one row a held-out chip. None if there are too few chips."""
+    expected, doubt = _moments(area, probability)
+    needed = np.sort(np.abs(truth - expected) / np.maximum(doubt, 1e-9))
+    rank = math.ceil(LEVEL * (len(needed) + 1))
+    return min(float(needed[rank - 1]), 100.0) if rank <= len(needed) else None

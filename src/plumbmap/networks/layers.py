@@ -1,0 +1,71 @@
+"""The one weight layer that every network is made of: plain, with dropout, or variational."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+Noise = Literal["plain", "dropout", "variational"]
+
+
+class Layer(nn.Module):
+    """A convolution, followed by batch norm and ReLU unless it is a network's ``head``.
+
+    In training mode its noise is drawn afresh for each batch. For prediction, `drawn` fixes one draw of the weights.
+    Dropout acts on whole input channels, so that it too is a draw of the weights and every tile can share it.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        size: int = 3,
+        *,
+        noise: Noise = "plain",
+        rate: float = 0.0,
+        dilation: int = 1,
+        head: bool = False,
+    ) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, size, padding=dilation * (size // 2), dilation=dilation, bias=head)
+        self.norm = None if head else nn.BatchNorm2d(outputs)
+        self.generator: torch.Generator | None = None  # a trainer's own, so that two can run side by side
+        self.rate = rate if noise == "dropout" else 0.0
+        start = math.log(0.1 / math.sqrt(inputs * size * size))
+        self.log_std = nn.Parameter(torch.full_like(self.conv.weight, start)) if noise == "variational" else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.conv.weight
+        if self.training and self.log_std is not None:
+            weight = weight + self.log_std.exp() * torch.empty_like(weight).normal_(generator=self.generator)
+        if self.training and self.rate:
+            kept = x.new_empty((*x.shape[:2], 1, 1)).bernoulli_(1 - self.rate, generator=self.generator)
+            x = x * (kept / (1 - self.rate))
+        x = F.conv2d(x, weight, self.conv.bias, padding=self.conv.padding, dilation=self.conv.dilation)
+        return x if self.norm is None else F.relu(self.norm(x), inplace=True)
+
+    def kl(self, prior_std: float) -> Tensor:
+        """KL divergence from the weights' distribution to a zero-mean normal prior, summed over weights."""
+        if self.log_std is None:
+            return self.conv.weight.new_zeros(())
+        second_moment = (2 * self.log_std).exp() + self.conv.weight**2
+        return (math.log(prior_std) - self.log_std + second_moment / (2 * prior_std**2) - 0.5).sum()
+
+    @torch.no_grad()
+    def drawn(self, generator: torch.Generator | None) -> nn.Module:
+        """A deterministic layer with batch norm folded in: one draw of the weights, or their mean if None."""
+        conv = copy.deepcopy(self.conv).requires_grad_(False)
+        weight = conv.weight
+        if generator is not None and self.log_std is not None:
+            weight += self.log_std.exp() * torch.randn(weight.shape, generator=generator).to(weight.device)
+        if generator is not None and self.rate:
+            kept = torch.rand((1, weight.shape[1], 1, 1), generator=generator) >= self.rate
+            weight *= kept.to(weight.device) / (1 - self.rate)
+        if self.norm is None:
+            return conv
+        return nn.Sequential(nn.utils.fuse_conv_bn_eval(conv.eval(), copy.deepcopy(self.norm).eval()), nn.ReLU(True))

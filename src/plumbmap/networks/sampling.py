@@ -1,0 +1,62 @@
+"""A network's predictive distribution: in closed form where there is one, else by draws of the weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from plumbmap.networks.network import Network, class_log_probabilities, mixed_precision
+
+
+class Predictor:
+    """Draws depend on the seed alone, so every tile sees the same weights. Safe to share between threads."""
+
+    def __init__(self, network: Network, classes: int, samples: int = 32, seed: int = 0) -> None:
+        self.network, self.classes, self.samples, self.seed = network, classes, samples, seed
+        self.kind = network.architecture.uncertainty
+        self.device = network.head.conv.weight.device
+        self.mean = network.drawn()
+
+    @torch.inference_mode()
+    def draws(self, x: Tensor) -> Iterator[Tensor]:
+        """Class logits under each draw of the weights."""
+        generator = torch.Generator().manual_seed(self.seed)
+        x = x.to(self.device)
+        with mixed_precision(self.device):
+            shared = self.mean.features(x) if self.kind in ("fast", "none") else None
+        for _ in range(1 if self.kind == "none" else self.samples):
+            with mixed_precision(self.device):
+                if shared is None:
+                    logits = self.network.drawn(generator)(x)
+                else:
+                    logits = self.mean.unfolded(self.network.head.drawn(generator)(shared), x)
+            yield logits[:, : self.classes].float()
+
+    @torch.inference_mode()
+    def logits(self, x: Tensor) -> Tensor:
+        """Class logits of the mean prediction."""
+        if self.kind in ("bayes", "dropout"):
+            return mean_logits(self.draws(x))
+        x = x.to(self.device)
+        with mixed_precision(self.device):
+            features = self.mean.features(x)
+        features = features.float()
+        logits = self.mean.head(features)
+        if (log_std := self.network.head.log_std) is not None:
+            # Gaussian weights in the last layer give Gaussian logits, whose mean sigmoid is the probit approximation.
+            logits *= F.conv2d(features.square_(), (2 * log_std).exp() * (math.pi / 8)).add_(1).rsqrt_()
+        return self.mean.unfolded(logits, x)[:, : self.classes]
+
+
+def mean_logits(draws: Iterator[Tensor]) -> Tensor:
+    """The logits of the draws' mean probability."""
+    total = count = 0
+    for logits in draws:
+        total = total + (logits.sigmoid() if logits.shape[1] == 1 else class_log_probabilities(logits).exp())  # type: ignore[assignment]
+        count += 1
+    mean = torch.as_tensor(total) / count
+    return mean.logit(1e-7) if mean.shape[1] == 1 else (mean[:, 1:] + 1e-9).log() - (mean[:, :1] + 1e-9).log()

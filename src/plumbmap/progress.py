@@ -1,0 +1,28 @@
+"""Progress bars on standard error. They show when the ``plumbmap`` logger is set to INFO, as the command line does."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+log = logging.getLogger("plumbmap")
+
+
+@contextmanager
+def bar(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """Yield a function that advances a bar by one. Where there is no terminal, long jobs log each tenth."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    hidden = not (console.is_terminal and log.isEnabledFor(logging.INFO))
+    with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
+        progress.add_task(title, total=total)
+        (task,) = progress.tasks
+
+        def advance() -> None:
+            progress.advance(task.id)
+            if hidden and (task.elapsed or 0) > 20 and task.completed % max(total // 10, 1) == 0:
+                log.info("%s: %.0f%%", title, task.percentage)
+
+        yield advance

@@ -1,0 +1,1 @@
+"""The loop of rounds, and the methods that plug into it."""

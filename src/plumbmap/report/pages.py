@@ -1,0 +1,1 @@
+def training(*a): pass

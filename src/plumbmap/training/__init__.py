@@ -1,0 +1,1 @@
+"""Crops, losses, the one training loop, and calibration."""

@@ -1,0 +1,127 @@
+"""Labelled scenes cut into cells, and the split of those cells into training and held-out ground."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+
+from plumbmap.errors import InputError
+from plumbmap.features import Inputs
+from plumbmap.grid import Window
+from plumbmap.io.labels import UNKNOWN, Labels, MaskLabels
+from plumbmap.io.scene import Scene
+from plumbmap.model import MAX_CLASSES
+from plumbmap.progress import bar
+from plumbmap.training.crops import Patch
+from plumbmap.training.ground import channels
+
+CELL = 512
+DOUBT = 0.25
+"""In a chip that is not clean, the assumed share of the class that was labelled as background."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chip:
+    scene: Scene
+    labels: Labels
+    clean: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    chip: Chip
+    window: Window
+    counts: dict[int, int]
+    """Labelled pixels of each code."""
+    anchors: np.ndarray
+    """(row, col) of places to crop around."""
+
+    @property
+    def pixels(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def share(self) -> float:
+        return 1 - self.counts.get(0, 0) / self.pixels
+
+    @property
+    def footprint(self) -> shapely.Polygon:
+        grid = self.chip.scene.grid
+        return shapely.transform(
+            self.window.grown(-2).box, lambda xy: grid.from_pixels(xy, "EPSG:4326" if grid.on_earth else None)
+        )
+
+    def patch(self, inputs: Inputs, classes: Sequence[str]) -> Patch:
+        image = channels(self.chip.scene, inputs, self.window)
+        codes = self.chip.labels.read(self.window)
+        target = np.zeros((len(classes), *codes.shape), np.uint8)
+        for code in self.counts.keys() - {0}:
+            target[classes.index(self.chip.labels.name(code)) if len(classes) > 1 else 0][codes == code] = 1
+        weight = (codes != UNKNOWN) & (image[inputs.valid_channel] > 0)
+        return Patch(image.astype(np.float16), target, weight, 0.0 if self.chip.clean else DOUBT)
+
+
+def scan(chips: Sequence[Chip]) -> list[Cell]:
+    """The cells that hold labelled, valid pixels. Few or small scenes get smaller cells, so some can be held out."""
+    pixels = sum(math.prod(chip.scene.grid.shape) for chip in chips)
+    size = CELL if len(chips) >= 8 else int(np.clip(math.sqrt(pixels / 16) // 16 * 16, 32, CELL))
+    windows = [(chip, w) for chip in chips for w in chip.scene.grid.tiles(size) if chip.labels.touches(w)]
+    cells = []
+    with bar("Reading labels", len(windows)) as advance:
+        for chip, window in windows:
+            codes = np.where(np.isfinite(chip.scene.read(window)[0]), chip.labels.read(window), UNKNOWN)
+            if (known := codes != UNKNOWN).any():
+                values, counts = np.unique(codes[known], return_counts=True)
+                cells.append(Cell(chip, window, dict(zip(values.tolist(), counts.tolist())), _anchors(codes, size)))
+            advance()
+    if any(cell.share for cell in cells):
+        return cells
+    # A mask painted in black and white has no other class than 255.
+    masks = [c for c in chips if isinstance(c.labels, MaskLabels) and 255 in c.labels.ignore]
+    if masks:
+        return scan([replace(c, labels=replace(c.labels, ignore=())) if c in masks else c for c in chips])  # type: ignore[call-arg]
+    raise InputError("The labels mark no valid pixel of the image as a class, so there is nothing to learn.")
+
+
+def _anchors(codes: np.ndarray, size: int) -> np.ndarray:
+    """Labelled pixels in proportion to their number, and more of a class that is rare."""
+    rng = np.random.default_rng(0)
+    known, marked = np.argwhere(codes != UNKNOWN), np.argwhere(codes > 0)
+    counts = 96 * len(known) / size**2, 64 * math.sqrt(len(marked) / size**2)
+    return np.concatenate([p[rng.integers(len(p) or 1, size=math.ceil(n))] for p, n in zip((known, marked), counts)])
+
+
+def classes_in(cells: Sequence[Cell]) -> list[str]:
+    names = {cell.chip.labels.name(code) for cell in cells for code in cell.counts if code}
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"The labels have {len(names)} classes; the limit is {MAX_CLASSES}.")
+    return sorted(names, key=lambda name: (len(name) if name.isdigit() else 0, name))
+
+
+def hold_out(cells: Sequence[Cell], share: float, seed: int) -> list[Cell]:
+    """Clean cells where there are any, spread evenly from those with least of the class to those with most."""
+    pool = sorted([cell for cell in cells if cell.chip.clean] or cells, key=lambda cell: cell.share)
+    count = max(min(round(share * len(cells)), round(max(share, 0.3) * len(pool))), 1)
+    start = np.random.default_rng(seed).uniform(0.25, 0.75)
+    held = [pool[int((i + start) * len(pool) / count)] for i in range(count)]
+    marked = [cell for cell in pool if cell.share]
+    return held if any(cell.share for cell in held) or len(marked) < 2 else [*held, marked[0]]
+
+
+def apart_from(cells: Sequence[Cell], held: Sequence[Cell]) -> list[Cell]:
+    """The cells that share no ground with a held-out one. Chips often overlap, and tables repeat them."""
+    tree = shapely.STRtree([cell.footprint for cell in held])
+
+    def overlaps(cell: Cell) -> bool:
+        scene = cell.chip.scene
+        others = (held[i].chip.scene for i in tree.query(cell.footprint, "intersects"))
+        return any(scene.grid.crs or other is scene or set(other.files) & set(scene.files) for other in others)
+
+    kept = [cell for cell in cells if not overlaps(cell)]
+    if not any(cell.share for cell in kept):
+        raise InputError("No labelled ground is left for training apart from the validation ground. Add more labels.")
+    return kept

@@ -1,0 +1,96 @@
+"""The one training loop."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plumbmap.networks.network import Network, mixed_precision
+from plumbmap.training.crops import Batch
+from plumbmap.training.losses import LossFunction
+
+PEAK_RATE = {"compact": 6e-3, "unet": 1e-3, "deeplab": 1e-3}
+
+
+def cosine(done: float) -> float:
+    """Share of the peak learning rate, ``done`` of the way through."""
+    return min(0.1 + done / 0.02, 1) * (0.02 + 0.49 * (1 + math.cos(math.pi * min(done, 1))))
+
+
+class Trainer:
+    """Trains ``network`` and keeps ``averaged``, a running mean of its weights, which is the one to predict with.
+
+    The KL term of variational weights is their sum divided by ``data_size``, the number of training pixels. Each step's
+    randomness follows from the seed and the step's number, so a resumed run equals an unbroken one.
+    """
+
+    def __init__(
+        self, network: Network, *, seed: int, data_size: float, prior_std: float, device: torch.device, memory: int
+    ) -> None:
+        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.averaged = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.seed, self.data_size, self.prior_std, self.device, self.memory = seed, data_size, prior_std, device, memory
+        self.peak_rate = PEAK_RATE[network.architecture.name]
+        decayed = [layer.conv.weight for layer in network.layers() if layer.log_std is None]
+        others = [p for p in network.parameters() if not any(p is weight for weight in decayed)]
+        groups = [{"params": decayed, "weight_decay": 0.02}, {"params": others, "weight_decay": 0.0}]
+        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), foreach=True)
+        self.steps = 0
+        self.generator = torch.Generator(device)
+        for layer in network.layers():
+            layer.generator = self.generator
+
+    def run(
+        self, crops: Callable[[np.random.Generator], Batch], loss: LossFunction, rates: Iterable[float]
+    ) -> float:
+        """Take one step for each rate, given as a share of the peak rate, and return the mean loss."""
+        self.network.train()
+        tensors = [[t for t in n.state_dict().values() if t.is_floating_point()] for n in (self.averaged, self.network)]
+        losses = []
+        for rate in rates:
+            rng = np.random.default_rng([self.seed, self.steps])
+            self.generator.manual_seed(int(rng.integers(2**62)))
+            losses.append(self._step(crops(rng).to(self.device), loss, rate))
+            self.steps += 1
+            torch._foreach_lerp_(tensors[0], tensors[1], max(1 / self.memory, 6 / (self.steps + 5)))
+        return float(np.mean(losses)) if losses else math.nan
+
+    def _step(self, batch: Batch, loss: LossFunction, rate: float) -> float:
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate * self.peak_rate
+        with mixed_precision(self.device):
+            logits = self.network(batch.image)
+        misfit = loss(logits.float(), batch)
+        total = misfit + self.network.kl(self.prior_std) / self.data_size
+        if not total.isfinite():
+            raise FloatingPointError(f"The loss is not finite at step {self.steps}; training stopped.")
+        self.optimiser.zero_grad()
+        total.backward()
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0, foreach=True)
+        self.optimiser.step()
+        return misfit.item()
+
+    def state(self) -> dict[str, Tensor]:
+        """Everything needed to go on, as plain tensors."""
+        state = {"steps": torch.tensor(self.steps)}
+        parts = {"network": self.network.state_dict(), "averaged": self.averaged.state_dict()}
+        for part, tensors in (parts | self.optimiser.state_dict()["state"]).items():
+            state |= {f"{part}/{name}": tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        return state
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self.steps = int(state["steps"])
+        self.network.load_state_dict(section(state, "network"))
+        self.averaged.load_state_dict(section(state, "averaged"))
+        saved = self.optimiser.state_dict()
+        moments = {i: section(state, str(i)) for group in saved["param_groups"] for i in group["params"]}
+        self.optimiser.load_state_dict(saved | {"state": {i: part for i, part in moments.items() if part}})
+
+
+def section(state: dict[str, Tensor], part: str) -> dict[str, Tensor]:
+    return {name.removeprefix(f"{part}/"): tensor for name, tensor in state.items() if name.startswith(f"{part}/")}

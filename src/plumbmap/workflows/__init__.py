@@ -1,0 +1,1 @@
+"""The public functions: files in, run folder out."""
