@@ -52,6 +52,13 @@ class Area:
         near = self.shapes[self.tree.query(window.box)]
         return burn(shapely.clip_by_rect(near, *window.grown(1).box.bounds), window)
 
+    def scatter(self, count: int, seed: int) -> np.ndarray:
+        """Random points in the polygons."""
+        if not len(self.shapes):
+            return np.empty((0, 2))
+        whole = gpd.GeoSeries([shapely.union_all(self.shapes)])
+        return shapely.get_coordinates(whole.sample_points(count, rng=seed))
+
     @classmethod
     def open(cls, source: Any, scene: Scene) -> Area:
         parts, _ = simple_parts(shapely.make_valid(in_pixels(read_vectors(source), label_of(source), scene)))
@@ -63,7 +70,8 @@ class Area:
 def complete_area(complete: str | None, scene: Scene) -> Area:
     if complete in (None, "all"):
         return Area(np.array([scene.grid.window.box] if complete else [], object))
-    return Area.open(complete, scene)
+    clipped = shapely.intersection(Area.open(complete, scene).shapes, scene.grid.window.box)
+    return Area(clipped[shapely.area(clipped) > 0])
 
 
 def class_names(frame: gpd.GeoDataFrame, class_field: str | None) -> np.ndarray:

@@ -1,0 +1,94 @@
+"""The prior on the displacement field: how far labels are off, and over what distance they are off together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+NUISANCE_LENGTH_PX = 15.0
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """Where the field is asked about. A rigid group's vertices all stand at its centre."""
+
+    xy: np.ndarray
+    piece: np.ndarray
+    """The chord of a line (0 or more), or the rigid group (negative), that a place belongs to."""
+    bulge: np.ndarray
+    """How free the chord is here, from 0 at its ends to 1."""
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+    def __getitem__(self, index: np.ndarray) -> Places:
+        return Places(self.xy[index], self.piece[index], self.bulge[index])
+
+
+class Pairs(NamedTuple):
+    """What the kernel needs to know about two sets of places."""
+
+    distance: np.ndarray
+    chord: np.ndarray
+    group: np.ndarray
+
+    @classmethod
+    def of(cls, a: Places, b: Places) -> Pairs:
+        same = a.piece[:, None] == b.piece
+        return cls(cdist(a.xy, b.xy), same * np.outer(a.bulge, b.bulge), same & (b.piece < 0))
+
+
+def matern(distance: np.ndarray, length: float) -> np.ndarray:
+    """Matérn 3/2 correlation."""
+    x = distance * (np.sqrt(3) / length)
+    return (1 + x) * np.exp(-np.minimum(x, 40))
+
+
+class Kernel(NamedTuple):
+    """Each component of the displacement is an independent sum of these terms; sizes are standard deviations.
+
+    ``nuisance`` is not displacement. It is how far a feature *appears* from where it is, through shadow or a worn
+    verge. It runs together over neighbouring stations, which is why many of them cannot shrink a band to nothing.
+    """
+
+    broad: float
+    broad_length: float
+    fine: float
+    fine_length: float
+    chord: float
+    group: float
+    nuisance: float
+
+    @classmethod
+    def initial(cls, max_shift: float) -> Kernel:
+        return cls(max_shift / 4, 150.0, max_shift / 12, 40.0, max_shift / 16, max_shift / 16, 0.6)
+
+    def covariance(self, pairs: Pairs, *, apparent: bool = False) -> np.ndarray:
+        total = self.broad**2 * matern(pairs.distance, self.broad_length)
+        total += (self.fine**2 + self.chord**2 * pairs.chord) * matern(pairs.distance, self.fine_length)
+        if pairs.group.any():
+            total += self.group**2 * pairs.group
+        if apparent:
+            total += self.nuisance**2 * matern(pairs.distance, NUISANCE_LENGTH_PX)
+        return total
+
+    def variance(self, places: Places) -> np.ndarray:
+        return self.broad**2 + self.fine**2 + (self.chord * places.bulge) ** 2 + self.group**2 * (places.piece < 0)
+
+    def gradient(self, pairs: Pairs, weights: np.ndarray) -> np.ndarray:
+        """Derivative of ``(weights * apparent covariance).sum()`` by the logarithm of each parameter."""
+        d = pairs.distance
+        broad, fine = weights * matern(d, self.broad_length), weights * matern(d, self.fine_length)
+        x, y = d * (np.sqrt(3) / self.broad_length), d * (np.sqrt(3) / self.fine_length)
+        return np.array([
+            2 * self.broad**2 * broad.sum(),
+            self.broad**2 * np.vdot(broad, x * x / (1 + x)),
+            2 * self.fine**2 * fine.sum(),
+            np.vdot(fine * (self.fine**2 + self.chord**2 * pairs.chord), y * y / (1 + y)),
+            2 * self.chord**2 * np.vdot(fine, pairs.chord),
+            2 * self.group**2 * weights[pairs.group].sum(),
+            2 * self.nuisance**2 * np.vdot(weights, matern(d, NUISANCE_LENGTH_PX)),
+        ])  # fmt: skip

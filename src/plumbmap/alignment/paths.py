@@ -1,0 +1,168 @@
+"""Features as flat arrays of vertices, in pixels, and back again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import shapely
+from scipy.spatial import cKDTree
+
+from plumbmap.io.vectors import simple_parts
+
+TOUCH_PX = 1e-3
+
+
+def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of the given lengths: the run of each item, and its place within that run."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """A path is a point, a line or a ring. A part is a point, a line or a polygon. A row is an input feature."""
+
+    xy: np.ndarray
+    """Each vertex in pixels."""
+    given: np.ndarray
+    """Each vertex as (x, y, z) in the labels' own CRS; z is NaN where there is none."""
+    path: np.ndarray
+    """The path of each vertex, ascending."""
+    part: np.ndarray
+    """The part of each path."""
+    part_row: np.ndarray
+    part_dimension: np.ndarray
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, given: np.ndarray) -> Paths:
+        """From the same features in pixels and in their own CRS. Those that are None in pixels are left out."""
+        coordinates = []
+        for shapes in (np.where(shapely.is_missing(pixels), None, given), pixels):
+            parts, rows = simple_parts(shapes)
+            dimension = shapely.get_dimensions(parts)
+            rings, ring_part = shapely.get_rings(parts, return_index=True)
+            paths = np.concatenate([parts[dimension < 2], rings])
+            coordinates.append(shapely.get_coordinates(paths, include_z=True, return_index=True))
+        (own, path), (xy, _) = coordinates
+        return cls(xy[:, :2], own, path, np.concatenate([np.flatnonzero(dimension < 2), ring_part]), rows, dimension)
+
+    @property
+    def row(self) -> np.ndarray:
+        return self.part_row[self.part]
+
+    @property
+    def is_ring(self) -> np.ndarray:
+        return self.part_dimension[self.part] == 2
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        return np.searchsorted(self.path, np.arange(len(self.part)))
+
+    @cached_property
+    def last(self) -> np.ndarray:
+        return np.append(self.first[1:], len(self.path)) - 1
+
+    @cached_property
+    def segments(self) -> np.ndarray:
+        """The first vertex of each segment."""
+        return np.flatnonzero(self.path[1:] == self.path[:-1])
+
+    @cached_property
+    def arc(self) -> np.ndarray:
+        """Distance along all paths laid end to end, with gaps, so that one `np.interp` serves them all."""
+        steps = np.linalg.norm(np.diff(self.xy, axis=0), axis=1)
+        return np.concatenate([[0], np.cumsum(np.where(np.diff(self.path), 1.0, steps))])
+
+    @cached_property
+    def length(self) -> np.ndarray:
+        return self.arc[self.last] - self.arc[self.first]
+
+    @cached_property
+    def node(self) -> np.ndarray:
+        """For each vertex, the first vertex at the same place."""
+        _, first, inverse = np.unique(self.xy.round(6).view(complex)[:, 0], return_index=True, return_inverse=True)
+        return first[inverse]
+
+    @cached_property
+    def outward(self) -> np.ndarray:
+        """For each path, the sign that turns its left-hand normal away from the polygon's inside; 1 for lines."""
+        a, b = (self.xy[self.segments + i] - self.xy[self.first[self.path[self.segments]]] for i in (0, 1))
+        area = np.bincount(self.path[self.segments], a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0], len(self.part))
+        hole = np.append(False, np.diff(self.part) == 0)
+        return np.where(self.is_ring & ((area > 0) != hole), -1.0, 1.0)
+
+    def along(self, values: np.ndarray, arc: np.ndarray) -> np.ndarray:
+        """Per-vertex ``values`` of shape (n, 2), interpolated at arc positions."""
+        return np.stack([np.interp(arc, self.arc, column) for column in values.T], axis=-1)
+
+    def segment_lines(self, xy: np.ndarray, segments: np.ndarray) -> np.ndarray:
+        return shapely.linestrings(np.stack([xy[segments], xy[segments + 1]], axis=1))
+
+    def noded(self) -> Paths:
+        """With a vertex wherever another path's end or corner lies on a segment, so that the two can share it."""
+        ends = np.concatenate([self.first, self.last, np.flatnonzero(self.is_ring[self.path])])
+        ends = np.unique(self.node[ends])
+        lines, points = self.segment_lines(self.xy, self.segments), shapely.points(self.xy[ends])
+        which, hit = shapely.STRtree(lines).query(points, "dwithin", TOUCH_PX)
+        vertex, segment = ends[which], self.segments[hit]
+        before, after = (np.linalg.norm(self.xy[vertex] - self.xy[segment + i], axis=1) for i in (0, 1))
+        inside = np.minimum(before, after) > TOUCH_PX
+        return self._inserted(segment[inside], before[inside] / (before + after)[inside], vertex[inside])
+
+    def densified(self, wanted: np.ndarray, spacing: float) -> Paths:
+        """With the ``wanted`` segments cut evenly, the same from either end, into pieces of at most ``spacing``."""
+        segments = self.segments[wanted]
+        pieces = np.maximum(np.ceil(np.diff(self.arc)[segments] / spacing - 1e-6), 1).astype(int)
+        owner, place = expand(pieces - 1)
+        return self._inserted(segments[owner], (place + 1) / pieces[owner])
+
+    def _inserted(self, segment: np.ndarray, fraction: np.ndarray, copies: np.ndarray | None = None) -> Paths:
+        order = np.lexsort((fraction, segment))
+        segment, fraction = segment[order], fraction[order, None]
+        xy, given = (a[segment] + fraction * (a[segment + 1] - a[segment]) for a in (self.xy, self.given))
+        if copies is not None:
+            xy, given[:, :2] = self.xy[copies[order]], self.given[copies[order], :2]
+        xy, given, path = (
+            np.insert(old, segment + 1, new, axis=0)
+            for old, new in ((self.xy, xy), (self.given, given), (self.path, self.path[segment]))
+        )
+        return replace(self, xy=xy, given=given, path=path)
+
+    def parts(self, coordinates: np.ndarray) -> np.ndarray:
+        """One geometry for each part, from per-vertex coordinates."""
+        out = np.full(len(self.part_row), None)
+        part = self.part[self.path]
+        dimension = self.part_dimension[part]
+        for d, make in enumerate((shapely.points, shapely.linestrings)):
+            if (chosen := dimension == d).any():
+                make(coordinates[chosen], indices=part[chosen], out=out)
+        if (chosen := dimension == 2).any():
+            rings = shapely.linearrings(coordinates[chosen], indices=self.path[chosen] - self.path[chosen][0])
+            shapely.polygons(rings, indices=self.part[self.is_ring], out=out)
+        return out
+
+    def features(self, coordinates: np.ndarray, like: np.ndarray) -> np.ndarray:
+        """Geometries of the same types as ``like``. Rows that have no path keep their geometry."""
+        parts, out = self.parts(np.nan_to_num(coordinates)), like.copy()
+        if coordinates.shape[1] == 3:
+            flat = np.isin(np.arange(len(parts)), self.part[np.isnan(coordinates[self.first, 2])])
+            parts[flat] = shapely.force_2d(parts[flat])
+        kind = shapely.get_type_id(like)[self.part_row]
+        out[self.part_row[kind < 4]] = parts[kind < 4]
+        collect = shapely.multipoints, shapely.multilinestrings, shapely.multipolygons, shapely.geometrycollections
+        for type_id, make in enumerate(collect, 4):
+            if (chosen := kind == type_id).any():
+                make(parts[chosen], indices=self.part_row[chosen], out=out)
+        return out
+
+    def corners(self, tolerance: float) -> np.ndarray:
+        """Which vertices carry the shape: ends, shared nodes, and those that are not on a straight run."""
+        corner = np.bincount(self.node)[self.node] > 1
+        corner[self.first] = corner[self.last] = True
+        lines = self.parts(self.xy)[self.part_dimension == 1]
+        kept = shapely.get_coordinates(shapely.simplify(lines, tolerance, preserve_topology=False))
+        if len(kept):
+            corner |= cKDTree(kept).query(self.xy, distance_upper_bound=1e-9)[0] < 1
+        return corner

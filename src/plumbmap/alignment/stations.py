@@ -1,0 +1,69 @@
+"""Evenly spaced places along the labels at which the image is consulted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plumbmap.alignment.paths import Paths, expand
+
+
+@dataclass(frozen=True, eq=False)
+class Stations:
+    """Each station stands in the middle of a stretch of its path. Methods take the vertices' current positions."""
+
+    paths: Paths
+    path: np.ndarray
+    arc: np.ndarray
+    stretch: np.ndarray
+
+    @classmethod
+    def along(cls, paths: Paths, spacing: float, wanted: np.ndarray) -> Stations:
+        """At least one on each ``wanted`` path, placed the same from either end."""
+        counts = np.where(wanted, np.maximum(np.round(paths.length / spacing), 1), 0).astype(int)
+        path, place = expand(counts)
+        stretch = paths.length[path] / counts[path]
+        return cls(paths, path, paths.arc[paths.first[path]] + (place + 0.5) * stretch, stretch)
+
+    def __len__(self) -> int:
+        return len(self.path)
+
+    def __getitem__(self, index: np.ndarray) -> Stations:
+        return Stations(self.paths, self.path[index], self.arc[index], self.stretch[index])
+
+    @property
+    def row(self) -> np.ndarray:
+        return self.paths.row[self.path]
+
+    @property
+    def vertex(self) -> np.ndarray:
+        """The vertex at or before each station."""
+        return np.searchsorted(self.paths.arc, self.arc, side="right") - 1
+
+    def positions(self, xy: np.ndarray) -> np.ndarray:
+        return self.paths.along(xy, self.arc)
+
+    def spread(self, xy: np.ndarray, count: int) -> np.ndarray:
+        """``count`` points evenly over each stretch: ``(station, count, 2)``."""
+        return self.paths.along(xy, self.arc[:, None] + self.stretch[:, None] * ((np.arange(count) + 0.5) / count - 0.5))
+
+    def normals(self, xy: np.ndarray) -> np.ndarray:
+        """Unit normals of the stretches, pointing out of polygons."""
+        chord = self.paths.along(xy, self.arc + self.stretch / 2) - self.paths.along(xy, self.arc - self.stretch / 2)
+        return unit(chord)[:, ::-1] * (-1, 1) * self.paths.outward[self.path, None]
+
+    def on_vertices(self, values: np.ndarray, fill: float) -> np.ndarray:
+        """Per-station values interpolated along each path; ``fill`` on paths without a station."""
+        paths = self.paths
+        low, high = np.full(len(paths.part), np.inf), np.full(len(paths.part), -np.inf)
+        np.minimum.at(low, self.path, self.arc)
+        np.maximum.at(high, self.path, self.arc)
+        low, high = low[paths.path], high[paths.path]
+        return np.where(np.isfinite(low), np.interp(np.clip(paths.arc, low, high), self.arc, values), fill)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Unit vectors; (1, 0) for those of no length."""
+    length = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.where(length > 1e-9, vectors / np.maximum(length, 1e-9), (1.0, 0.0))

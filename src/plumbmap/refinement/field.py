@@ -1,0 +1,138 @@
+"""Our method: one displacement field over the map, conditioned on cross-fitted evidence."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage, special
+from threadpoolctl import threadpool_limits
+
+from plumbmap.alignment import evidence as ev
+from plumbmap.alignment.field import Design, Displacement, Sites, cover
+from plumbmap.alignment.kernel import Kernel
+from plumbmap.alignment.layout import Layout
+from plumbmap.alignment.untangle import untangled
+from plumbmap.refinement.estimate import Estimate, Method
+from plumbmap.refinement.survey import Block, Look, View
+from plumbmap.settings import RefineSettings
+
+INDEPENDENT_PX = 12.0
+"""The length of line that counts as one independent look at the image."""
+FLOOR_PX = 0.3
+"""Added to every sigma: what a network's own idea of a feature's middle may be off by."""
+
+
+class Field(Method):
+    cross_fitted = iterates = moves = True
+    fresh = False
+    default_loss = "entropy"
+    default_spacing_px = 6.0
+
+    def __init__(self, layout: Layout, settings: RefineSettings, pixel_size: float) -> None:
+        super().__init__(layout, settings, pixel_size)
+        self.group = layout.group[layout.stations.path]
+        self.free = np.flatnonzero(self.group < 0)
+        groups, first = np.unique(self.group, return_index=True)
+        self.groups = groups[groups >= 0]
+        # The field sees a deforming path through its stations, and a rigid group through two: one for x, one for y.
+        self.observed = np.concatenate([self.free, np.repeat(first[groups >= 0], 2)])
+        self.places = layout.station_places[self.observed]
+        self.discs = cover(self.places.xy)
+        self.trusted = (layout.roles.locked & ~layout.roles.unseen)[layout.stations.row]
+        self.steps = ev.offsets(layout.max_shift, ev.PROFILE_STEP_PX)
+        self.kernel = Kernel.initial(layout.max_shift)
+        self.field: Displacement | None = None
+
+    def start(self) -> Estimate:
+        estimate = Estimate.unmoved(self.layout, self.layout.max_shift / 2.5)
+        return replace(estimate, sigma=np.where(self.trusted, 0, estimate.sigma))
+
+    def update(self, estimate: Estimate, look: Look) -> Estimate:
+        profiles, surfaces = self.gather(estimate, look)
+        started = time.perf_counter()
+        with threadpool_limits(1, "blas"):  # the discs are too small to gain from more threads
+            estimate = self.conditioned(estimate, profiles, surfaces)
+        self.posterior_seconds = time.perf_counter() - started
+        return estimate
+
+    def finish(self, estimate: Estimate) -> Estimate:
+        shift = untangled(self.layout, estimate.shift)
+        undone = np.linalg.norm(self.layout.stations.positions(shift - estimate.shift), axis=1)
+        sigma = np.sqrt(estimate.sigma**2 + undone**2 + FLOOR_PX**2)
+        return replace(estimate, shift=shift, sigma=sigma)
+
+    def gather(self, estimate: Estimate, look: Look) -> tuple[np.ndarray, np.ndarray]:
+        """Likelihood ratios along each station's normal, and log scores of each rigid group's translations."""
+        layout, stations = self.layout, self.layout.stations
+        reach = int(np.ceil(layout.max_shift))
+        profiles = np.ones((len(stations), len(self.steps)), np.float32)
+        surfaces = np.zeros((len(self.groups), 2 * reach + 1, 2 * reach + 1), np.float32)
+        kind, half_width = layout.roles.kind[stations.row], layout.roles.half_width[stations.row]
+        ring = layout.paths.is_ring[stations.path]
+        # Offsets count from where the label was given, so that the limit on the shift holds over all rounds.
+        back = (estimate.station_shift * estimate.normals).sum(1, keepdims=True) * estimate.normals
+        moved, given = stations.spread(estimate.xy, 3) - back[:, None], stations.spread(layout.paths.xy, 3)
+
+        def take(block: Block, view: View) -> None:
+            for k in np.unique(kind[block.stations]):
+                own = block.stations[kind[block.stations] == k]
+                for chosen in (own[ring[own]], own[~ring[own]]):
+                    if len(chosen):
+                        profiles[chosen] = self._profiles(
+                            view, k, view.local(moved[chosen]), estimate.normals[chosen], ring[chosen[0]],
+                            float(np.median(half_width[chosen])),
+                        )  # fmt: skip
+                p = special.expit(view.area[k])
+                trace = None if view.trace is None else np.log(special.expit(view.trace[k]) + 0.02)
+                for group in np.unique(self.group[own][self.group[own] >= 0]):
+                    chosen = own[self.group[own] == group]
+                    points, rim = view.local(given[chosen]), ev.RIM_PX * estimate.normals[chosen, None]
+                    weights = np.repeat(stations.stretch[chosen] / 3, 3)
+                    both = np.concatenate([points - rim, points + rim]).reshape(-1, 2)
+                    score = ev.RIM_GAIN * ev.translations(p, both, np.append(weights, -weights), reach)
+                    if trace is not None:
+                        score += ev.translations(trace, points.reshape(-1, 2), weights, reach)
+                    surfaces[np.searchsorted(self.groups, group)] += score
+
+        look.each(take)
+        return profiles, surfaces
+
+    def _profiles(
+        self, view: View, kind: int, points: np.ndarray, normals: np.ndarray, ring: bool, half_width: float
+    ) -> np.ndarray:
+        scores = ev.rim_contrast(view.area[kind], points, normals, self.steps) if ring else np.zeros(())
+        if view.trace is not None:
+            return ev.ratios(scores + ev.across(view.trace[kind], points, normals, self.steps))
+        if ring:  # a model from `train` has no outline output, so the rim carries it all
+            return ev.ratios(3 * scores)
+        box = np.ones(2 * round(half_width / ev.PROFILE_STEP_PX) + 1)
+        return ev.ratios(ndimage.convolve1d(ev.across(view.area[kind], points, normals, self.steps), box / len(box)))
+
+    def conditioned(self, estimate: Estimate, profiles: np.ndarray, surfaces: np.ndarray) -> Estimate:
+        layout, stations, limit = self.layout, self.layout.stations, self.layout.max_shift
+        flat = ev.ratios(surfaces.reshape(len(surfaces), surfaces.shape[1] ** 2) / INDEPENDENT_PX)
+        weight = np.minimum(stations.stretch[self.free, None] / INDEPENDENT_PX, 1).astype(np.float32)
+        evidence = ev.Evidence(profiles[self.free] ** weight, flat.reshape(surfaces.shape))
+        normals = np.concatenate([estimate.normals[self.free], np.tile(np.eye(2), (len(self.groups), 1))])
+        field = Displacement.prior(Design(self.places, normals, self.discs, self.kernel, limit / 3))
+        if self.field:
+            turned = ((normals - self.field.design.normals) * estimate.station_shift[self.observed]).sum(1)
+            field = field.condition(Sites(self.field.sites.value + turned, self.field.sites.precision / 4))
+        anchors = self.trusted[self.observed]
+        low = Kernel(0.05, 60, 0.05, 15, 0.05, 0.05, 0.2)
+        high = Kernel(limit / 1.5, 1500, limit / 3, 80, limit / 2, limit / 3, 1.0)
+        field = ev.propagate(field, evidence, anchors, 4).refitted(Kernel.initial(limit), low, high)
+        self.field = field = ev.propagate(field, evidence, anchors, 3)
+        self.kernel = field.design.kernel
+        wanted = field.mean(layout.vertex_places)
+        shift = layout.allowed(wanted)
+        withheld = (stations.positions(wanted - shift) * estimate.normals).sum(1)
+        sigma = np.hypot(field.sigma(layout.station_places, estimate.normals), withheld)
+        offset = (stations.positions(shift) * estimate.normals).sum(1)
+        column = np.clip(np.round((offset - self.steps[0]) / ev.PROFILE_STEP_PX), 0, len(self.steps) - 1).astype(int)
+        support = np.maximum(1 - 1 / profiles[np.arange(len(stations)), column], 0)
+        unseen = float(np.sqrt(self.kernel.broad**2 + self.kernel.fine**2 + (field.layer.mean**2).mean()))
+        facts = {"layer_shift": field.layer.mean, "kernel": self.kernel}
+        return Estimate(layout, shift, np.where(self.trusted, 0, sigma), support, unseen, facts)
