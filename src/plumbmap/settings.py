@@ -104,6 +104,7 @@ class RefineSettings(LearningSettings, ClusterSettings):
     select: str | None = option(None, "SQL condition on fields: move only these features and lock the rest.")
     lock: str | None = option(None, "SQL condition: these stay exactly put and anchor their neighbours.")
     follow: str | None = option(None, "SQL condition: these cannot be seen, so they only follow their neighbours.")
+    withhold: str | None = option(None, "Polygons of ground never to train on: cloud, change, or a test area.")
     estimate_widths: bool = option(False, "Measure each line's width in the image and add it as a field.")
     drape: bool = option(False, "Set Z on every vertex from the DEM, and flag lines that run uphill.")
     trace: bool = option(False, "Also trace centre lines over the whole image, and list those the labels miss.")
@@ -142,6 +143,7 @@ class EvaluateSettings(LabelSettings):
     patch: int = option(4, "Side of PAvPU's patches, in pixels.", ge=1, le=256)
     patch_accuracy: float = option(0.5, "A patch is accurate when more than this share of it is right.", ge=0, lt=1)
     ignore: tuple[int, ...] = option((255,), "Mask values that mean unknown, beside the mask's own nodata.")
+    within: str | None = option(None, "Polygons outside which pixels are not scored.")
     match: Literal["auto", "rows", "nearest"] = option(
         "auto", "Compare refined features with the reference row by row, or each point with the nearest feature."
     )
@@ -152,4 +154,4 @@ class CompareSettings(Settings):
     fix: tuple[str, ...] = option((), "Settings shared by all runs, as NAME=VALUE.")
     seeds: int = option(3, "Runs of each combination.", ge=1, le=100)
     ceiling: bool = option(False, "Add a row for a model trained on the reference itself.")
-    holdout: float = option(0.0, "Share of the labelled ground kept out of refine, to score models on.", ge=0, le=0.5)
+    holdout: float = option(0.0, "Share of the labelled ground withheld from refine, to score models on.", ge=0, le=0.5)

@@ -114,7 +114,7 @@ def free_name(wanted: str, taken: Iterable[Any]) -> str:
     return next(name for name in names if name.lower() not in lowered)
 
 
-def write_layer(frame: gpd.GeoDataFrame, path: Path, layer: str, *, append: bool = False) -> None:
+def write_layer(frame: gpd.GeoDataFrame, path: Path, layer: str, *, append: bool = False, kind: str | None = None) -> None:
     """Add a layer to a GeoPackage. Its key and geometry columns take names that no field has."""
     names: list[str] = []
     for column in frame.columns:
@@ -127,7 +127,7 @@ def write_layer(frame: gpd.GeoDataFrame, path: Path, layer: str, *, append: bool
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")
             pyogrio.write_dataframe(
-                frame, path, layer=layer, driver="GPKG", append=append, promote_to_multi=False,
+                frame, path, layer=layer, driver="GPKG", append=append, geometry_type=kind, promote_to_multi=False,
                 use_arrow=len(frame) > 0, layer_options=options, dataset_options={"VERSION": "1.3"},
             )  # fmt: skip
     except (DataSourceError, DataLayerError, FeatureError) as error:

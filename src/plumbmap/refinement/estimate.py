@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from plumbmap.alignment.kernel import Kernel
 from plumbmap.alignment.layout import Layout
 from plumbmap.settings import RefineSettings
 from plumbmap.training.crops import Patch
@@ -30,7 +31,8 @@ class Estimate:
     """Of each station, from 0 to 1: how clearly the image shows the feature at its new place."""
     unseen_sigma: float = 0.0
     """Where there is no station."""
-    facts: dict[str, Any] = field(default_factory=dict)
+    layer_shift: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    kernel: Kernel | None = None
 
     @classmethod
     def unmoved(cls, layout: Layout, sigma: float) -> Estimate:

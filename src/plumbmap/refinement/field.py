@@ -134,5 +134,4 @@ class Field(Method):
         column = np.clip(np.round((offset - self.steps[0]) / ev.PROFILE_STEP_PX), 0, len(self.steps) - 1).astype(int)
         support = np.maximum(1 - 1 / profiles[np.arange(len(stations)), column], 0)
         unseen = float(np.sqrt(self.kernel.broad**2 + self.kernel.fine**2 + (field.layer.mean**2).mean()))
-        facts = {"layer_shift": field.layer.mean, "kernel": self.kernel}
-        return Estimate(layout, shift, np.where(self.trusted, 0, sigma), support, unseen, facts)
+        return Estimate(layout, shift, np.where(self.trusted, 0, sigma), support, unseen, field.layer.mean, self.kernel)

@@ -28,9 +28,9 @@ class Lessons:
     """
 
     def __init__(
-        self, estimate: Estimate, survey: Survey, complete: Area, classes: int, traces: bool, half_width: np.ndarray
+        self, estimate: Estimate, survey: Survey, classes: int, traces: bool, half_width: np.ndarray
     ) -> None:
-        self.estimate, self.survey, self.complete, self.classes, self.traces = estimate, survey, complete, classes, traces
+        self.estimate, self.survey, self.classes, self.traces = estimate, survey, classes, traces
         self.layout = layout = estimate.layout
         stations, paths = layout.stations, layout.paths
         self.kind, self.half_width = layout.roles.kind[stations.row], half_width[stations.row]
@@ -81,12 +81,13 @@ class Lessons:
         reached = closest < teaching_reach(layout)
         weight = reached & (team == _team(block))
         in_cell = block.cell.overlap(outer)
-        in_cell.cut(weight, outer)[:] |= in_cell.cut((self.complete.read(outer) | enclosed) & ~reached, outer)
+        in_cell.cut(weight, outer)[:] |= in_cell.cut((self.survey.complete.read(outer) | enclosed) & ~reached, outer)
         if len(unseen := near[~layout.visible[near]]):
             station, distance = self._nearest(unseen, outer)
             weight &= distance >= np.minimum(closest, self.half_width[station] + 3 * self.sigma[station])
         image = self.survey.image(window)
         valid = image[self.survey.reader.inputs.valid_channel] > 0
+        valid &= ~self.survey.withheld.read(window)
         return Patch(image, window.cut(target, outer).astype(np.float16), window.cut(weight, outer) & valid)
 
     def anchors(self, blocks: Sequence[Block]) -> np.ndarray:
@@ -95,7 +96,9 @@ class Lessons:
         for i, block in enumerate(blocks):
             spots = (block.cell.col, block.cell.row) + np.array(list(np.ndindex(3, 3))) * block.cell.width / 2
             xy = self.positions[block.stations] if len(block.stations) else spots
-            rows.append(np.insert((xy - (block.window.col, block.window.row))[:, ::-1], 0, i, axis=1))
+            free = np.delete(xy, self.survey.withheld.tree.query(shapely.points(xy), "within")[0], axis=0)
+            local = (free if len(free) else xy[:1]) - (block.window.col, block.window.row)
+            rows.append(np.insert(local[:, ::-1], 0, i, axis=1))
         return np.concatenate(rows).astype(int)
 
     def _nearest(self, index: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:

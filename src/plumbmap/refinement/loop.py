@@ -6,12 +6,15 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.torch
+import torch
 
 from plumbmap.inference.blocks import side_by_side
-from plumbmap.io.labels import Area
+from plumbmap.io.run_folder import write_whole
 from plumbmap.model import Description, Model
 from plumbmap.networks.network import Network, choose_device
 from plumbmap.networks.sampling import Predictor
@@ -45,12 +48,16 @@ def default_steps(length_px: float) -> int:
 
 @dataclass
 class Rounds:
-    """Runs a method. ``given`` is a model to look with in place of training."""
+    """Runs a method. ``given`` is a model to look with in place of training.
+
+    The networks are saved in ``checkpoints`` after each round. A resumed run replays the rounds with those, which
+    restores any method's state without its having to store any.
+    """
 
     method: Method
     survey: Survey
-    complete: Area
     description: Description
+    checkpoints: Path
     given: Model | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
     skill: skill.Skill | None = None
@@ -63,14 +70,14 @@ class Rounds:
         self.learnt = not self.method.cross_fitted
         self.look: Look | None = None
 
-    def run(self, watch: Callable[[Rounds], None]) -> Estimate:
-        """Go on from the rounds already in `history`. ``watch`` is called after each."""
+    def run(self, watch: Callable[[Estimate], None]) -> Estimate:
+        """``watch`` is called after each round."""
         method = self.method
         total = self.settings.rounds if method.iterates else 1
-        with bar("Rounds", total - len(self.history)) as advance:
+        with bar("Rounds", total) as advance:
             while len(self.history) < total and not self._over():
                 self._round(len(self.history), total)
-                watch(self)
+                watch(self.estimate)
                 advance()
         return method.finish(self.estimate) if self.learnt else self.estimate
 
@@ -117,7 +124,7 @@ class Rounds:
         log.info("Round %(round)d: lines moved %(movement_px).2f px, sigma %(sigma_px).2f px", self.history[-1])
 
     def _lessons(self, estimate: Estimate, half_width: np.ndarray) -> Lessons:
-        return Lessons(estimate, self.survey, self.complete, self.classes, self.description.traces, half_width)
+        return Lessons(estimate, self.survey, self.classes, self.description.traces, half_width)
 
     def _patches(self, lessons: Lessons) -> dict[Block, Patch]:
         blocks = self.survey.taught
@@ -165,8 +172,17 @@ class Rounds:
             done = np.arange(steps) / steps
             return trainer.run(crops, loss, map(cosine, 0.75 * (number + done) / total if method.cross_fitted else done))
 
+        def teach_or_restore(fold: int) -> float:
+            trainer, path = self.trainers[fold], self.checkpoints / f"round-{number}-{fold}.safetensors"
+            if path.exists():
+                trainer.restore(state := safetensors.torch.load(path.read_bytes()))
+                return state["loss"].item()
+            mean_loss = torch.tensor(teach(trainer, self.shares()[fold]))
+            write_whole(path, safetensors.torch.save(trainer.state() | {"loss": mean_loss}))
+            return mean_loss.item()
+
         with side_by_side(len(self.trainers)) as pool:
-            return float(np.mean(list(pool.map(teach, self.trainers, self.shares()))))
+            return float(np.mean(list(pool.map(teach_or_restore, range(len(self.trainers))))))
 
     def model(self, estimate: Estimate, half_width: np.ndarray) -> tuple[Model, dict[str, object]]:
         """One network for `predict`, calibrated on the held-out blocks against the final labels."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -43,7 +44,7 @@ class Plan:
     def pixel_size(self) -> float:
         return self.scene.grid.pixel_size
 
-    def rounds(self) -> Rounds:
+    def rounds(self, checkpoints: Path) -> Rounds:
         settings, scene, method = self.settings, self.scene, METHODS[self.settings.method]
         complete = label_io.complete_area(settings.complete, scene)
         blocks = lay_out(self.layout, complete, settings.seed)
@@ -61,8 +62,8 @@ class Plan:
                 network=architecture, inputs=inputs, classes=self.classes, traces=method.cross_fitted,
                 pixel_size=(self.pixel_size,) * 2 if scene.grid.crs else None,
             )  # fmt: skip
-        survey = Survey(Reader(scene, description.inputs), blocks, settings)
-        return Rounds(method(self.layout, settings, self.pixel_size), survey, complete, description, self.given)
+        survey = Survey(Reader(scene, description.inputs), blocks, complete, label_io.complete_area(settings.withhold, scene), settings)
+        return Rounds(method(self.layout, settings, self.pixel_size), survey, description, checkpoints, self.given)
 
 
 def default_max_shift(pixel_size: float, georeferenced: bool) -> float:

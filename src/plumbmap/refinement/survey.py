@@ -77,8 +77,9 @@ class Reader:
 
 
 class Survey:
-    def __init__(self, reader: Reader, blocks: list[Block], cluster: ClusterSettings) -> None:
+    def __init__(self, reader: Reader, blocks: list[Block], complete: Area, withheld: Area, cluster: ClusterSettings) -> None:
         self.reader, self.blocks, self.cluster = reader, blocks, cluster
+        self.complete, self.withheld = complete, withheld
         self.image = Cache(reader, IMAGE_BYTES)
         # Training sees a bounded sample, so that its memory and time do not grow with the labels.
         chosen = np.random.default_rng(0).permutation(len(blocks))[:MOST_TAUGHT]

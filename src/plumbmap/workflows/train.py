@@ -18,6 +18,7 @@ from plumbmap.model import Description, Model
 from plumbmap.networks.architectures import TRUNKS
 from plumbmap.networks.network import Architecture, Network
 from plumbmap.progress import log
+from plumbmap.report import pages
 from plumbmap.settings import TrainSettings
 from plumbmap.training import dataset
 from plumbmap.training.dataset import Cell, Chip
@@ -76,7 +77,7 @@ def train(
             "held_out_blocks": [{"image": cell.chip.scene.label, **cell.window._asdict()} for cell in held],
             "calibration": trained.description.full.calibration.model_dump(),
         }
-        from plumbmap.report import pages; pages.training(run.files / "report.html", run.record(chosen, summary), trained, held)
+        pages.training(run.files / "report.html", run.record(chosen, summary), trained, held)
         return TrainResult(*run.finish(chosen, summary))
 
 

@@ -1,0 +1,100 @@
+"""The pure block function of prediction: a window of the input's grid in, its layers out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from plumbmap.errors import InputError
+from plumbmap.grid import Grid, Window, apply
+from plumbmap.inference.masks import Mask
+from plumbmap.inference.tile import EXCLUDED, NODATA, NORMAL, Layers, TileModel
+from plumbmap.io.scene import Scene
+from plumbmap.io.source import spread
+from plumbmap.model import Model
+from plumbmap.progress import log
+from plumbmap.settings import PredictSettings
+from plumbmap.training import familiarity
+from plumbmap.training.ground import as_trained, channels
+
+
+@dataclass(frozen=True, eq=False)
+class Mapper:
+    given: Scene
+    """With the model's bands, on the input's own grid."""
+    working: Scene
+    """As the model reads it."""
+    tile_model: TileModel
+    unfamiliar: float
+    normal: Mask | None = None
+    excluded: Mask | None = None
+
+    @classmethod
+    def plan(cls, scene: Scene, model: Model, settings: PredictSettings) -> Mapper:
+        description, inputs = model.description, model.description.inputs
+        if settings.layers and description.network.uncertainty == "none":
+            raise InputError("The sample layers need a model with uncertainty; this one has --uncertainty none.")
+        working = as_trained(scene, description)
+        if len(working.names) < len(inputs.bands):
+            log.warning("%s lacks %s, so the map is less sure than it could be.", scene.label, ", ".join(inputs.optional).upper())
+        variant = description.variant(len(working.names))
+        if not variant.calibration.pixels:
+            log.warning("The model was never calibrated, so its probabilities and extents promise nothing.")
+        squares = np.stack([channels(working, inputs, window) for window in spread(working.grid, 6)])
+        share = familiarity.unfamiliar_share(familiarity.describe(squares, inputs), variant.familiar)
+        if (trust := familiarity.trust(share)) < 1:
+            log.warning(
+                "%.0f%% of %s looks unlike the model's training data. Confidence has been lowered and the extents "
+                "widened. Check the units and the bands, or adapt the model with local labels.", 100 * share, scene.label,
+            )  # fmt: skip
+        return cls(working.on(scene.grid), working, TileModel(model, variant.calibration, trust, settings), share)
+
+    @property
+    def grid(self) -> Grid:
+        return self.given.grid
+
+    @property
+    def tile_size(self) -> int:
+        """Smaller than asked for where the model reads finer pixels than the scene has, is wide, or keeps samples."""
+        settings, trunk = self.tile_model.settings, self.tile_model.model.network.trunk
+        shrink = max(self.grid.pixel_size / self.working.grid.pixel_size, 2 / trunk.shrink)
+        return max(int(settings.tile / max(shrink, (settings.samples / 16) ** 0.5 * bool(settings.layers))), 16)
+
+    def __call__(self, window: Window) -> Layers:
+        inputs, trunk = self.tile_model.model.description.inputs, self.tile_model.model.network.trunk
+        part, grid = self.grid.part(window), self.working.grid
+        same = grid.aligned(self.grid)
+        wanted = grid.covering(part)
+        # Every tile lies on one lattice and has the network's whole reach around it, so that tiling leaves no trace.
+        source = wanted.grown(trunk.halo + 2 * (not same)).snapped(trunk.stride)
+        source = source.overlap(grid.window.snapped(trunk.stride))
+        image = channels(self.working, inputs, source)
+        onto: Callable[[Tensor], Tensor]
+        if same:
+            valid, onto = wanted.cut(image[inputs.valid_channel], source) > 0, partial(wanted.cut, outer=source)  # type: ignore[assignment]
+        else:
+            valid, onto = np.isfinite(self.given.read(window)[0]), _resampler(grid.part(source), part)
+        if not valid.any():
+            return {name: np.full((n, *window.shape), NODATA, np.uint8) for name, n in self.tile_model.bands.items()}
+        layers = self.tile_model(image, onto)
+        if self.normal:
+            layers["extent"][:, self.normal.read(window)] = NORMAL
+        excluded = valid & self.excluded.read(window) if self.excluded else np.zeros_like(valid)
+        if (blank := ~valid | excluded).any():
+            for layer in layers.values():
+                np.copyto(layer, NODATA, where=blank)
+            layers["extent"][:, excluded] = EXCLUDED
+        return layers
+
+
+def _resampler(source: Grid, target: Grid) -> Callable[[Tensor], Tensor]:
+    centres = np.indices(target.shape)[::-1].transpose(1, 2, 0) + 0.5
+    where = apply(~source.transform @ target.transform, centres) / source.shape[::-1] * 2 - 1
+    grid = torch.from_numpy(where.astype(np.float32))[None]
+    return lambda x: F.grid_sample(x, grid.to(x.device), padding_mode="border", align_corners=False)

@@ -1,0 +1,58 @@
+"""How far features lie from a reference. Coordinates must be metric."""
+
+from __future__ import annotations
+
+import numpy as np
+import shapely
+
+from plumbmap.io.vectors import simple_parts
+
+MOST_POINTS = 1_000_000
+
+
+def _outlines(shapes: np.ndarray) -> np.ndarray:
+    return np.where(shapely.get_dimensions(shapes) == 2, shapely.boundary(shapes), shapes)
+
+
+def _points(outlines: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+    lines, rows = simple_parts(outlines)
+    lines, rows = lines[shapely.length(lines) > 0], rows[shapely.length(lines) > 0]
+    counts = np.ceil(shapely.length(lines) / max(step, shapely.length(lines).sum() / MOST_POINTS)).astype(int)
+    line = np.repeat(np.arange(len(lines)), counts)
+    fraction = (np.arange(len(line)) - (np.cumsum(counts) - counts)[line] + 0.5) / counts[line]
+    return shapely.line_interpolate_point(lines[line], fraction, normalized=True), rows[line]
+
+
+def distances(shapes: np.ndarray, reference: np.ndarray, step: float, by_row: bool) -> tuple[np.ndarray, ...]:
+    """Distances at even steps, both ways if ``by_row``; and the reference's points with the row that should hold each."""
+    ours, theirs = _outlines(shapes), _outlines(reference)
+    points, rows = _points(ours, step)
+    if by_row:
+        truth, truth_rows = _points(theirs, step)
+        gaps = np.append(shapely.distance(points, theirs[rows]), shapely.distance(truth, ours[truth_rows]))
+        return gaps[np.isfinite(gaps)], truth, truth_rows
+    links = shapely.shortest_line(points, theirs[shapely.STRtree(theirs).nearest(points)])
+    return shapely.length(links), shapely.get_point(links, -1), rows
+
+
+def line_iou(shapes: np.ndarray, reference: np.ndarray, width: float) -> float:
+    """Lines count as strips of ``width``, polygons as themselves."""
+    a, b = (
+        shapely.union_all(shapely.buffer(shapely.make_valid(s), np.where(shapely.get_dimensions(s) == 2, 0, width / 2)))
+        for s in (shapes, reference)
+    )
+    shared = (a & b).area
+    return float(shared / (a.area + b.area - shared))
+
+
+def scores(shapes: np.ndarray, band: np.ndarray, reference: np.ndarray, step: float, by_row: bool) -> dict[str, float]:
+    gaps, truth, rows = distances(shapes, reference, step, by_row)
+    shapely.prepare(band)
+    half_width = np.nansum(shapely.area(band)) / (2 * np.nansum(shapely.length(shapes)))
+    return {
+        "error": gaps.mean(),
+        "median": np.median(gaps),
+        "p95": np.quantile(gaps, 0.95),
+        "coverage": shapely.intersects(band[rows], truth).mean(),
+        "band_over_rms": half_width / max(np.sqrt(np.mean(gaps**2)), 1e-12),
+    }

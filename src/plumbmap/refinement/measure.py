@@ -1,0 +1,70 @@
+"""Readings taken along the corrected lines: their widths, and their heights."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from plumbmap.alignment.evidence import sample
+from plumbmap.grid import Window
+from plumbmap.io.scene import ELEVATION, Scene
+from plumbmap.refinement.estimate import Estimate
+
+STEP_PX, WIDEST_PX = 0.5, 32
+MOST_STATIONS = 100_000
+
+
+def values_at(scene: Scene, xy: np.ndarray) -> np.ndarray:
+    """Every band at groups of neighbouring points ``(group, point, 2)``, reading only where there are some."""
+    out = np.full((len(scene.names), *xy.shape[:-1]), np.nan, np.float32)
+    inside = np.flatnonzero(((xy[:, 0] > -WIDEST_PX) & (xy[:, 0] < np.add(scene.grid.shape[::-1], WIDEST_PX))).all(1))
+    square = np.unique(xy[inside, 0] // 256, axis=0, return_inverse=True)[1]
+    for own in np.split(inside[np.argsort(square, kind="stable")], np.cumsum(np.bincount(square))[:-1]):
+        if len(own):
+            window = Window.around(xy[own].reshape(-1, 2)).grown(1)
+            out[:, own] = [sample(band, xy[own] - (window.col, window.row)) for band in scene.read(window)]
+    return out
+
+
+def widths(scene: Scene, estimate: Estimate) -> tuple[float | None, np.ndarray]:
+    """The layer's and each row's width in pixels, at half the height of the mean cross-section; NaN if none shows."""
+    layout = estimate.layout
+    out = np.full(len(layout.roles.kind), np.nan)
+    index = np.flatnonzero(layout.visible & ~layout.paths.is_ring[layout.stations.path])
+    index = index[:: len(index) // MOST_STATIONS + 1]
+    names = tuple(name for name in scene.names if name != ELEVATION)
+    if not len(index) or not names:  # a valley has no edge to measure
+        return None, out
+    steps = np.arange(-WIDEST_PX / 2, WIDEST_PX / 2 + STEP_PX, STEP_PX)
+    points = layout.stations[index].positions(estimate.xy)[:, None] + steps[:, None] * estimate.normals[index, None]
+    sections = values_at(scene.bound(names[:8]), points)
+    whole = np.isfinite(sections).all((0, 2))
+    if not whole.any():
+        return None, out
+    sections, rows = sections[:, whole], layout.stations.row[index[whole]]
+    sections /= sections.std((1, 2), keepdims=True) + 1e-12
+    sections = (sections + sections[..., ::-1])[..., len(steps) // 2 :] / 2
+    order = np.argsort(rows, kind="stable")
+    present, first = np.unique(rows[order], return_index=True)
+    out[present] = [_width(sections[:, own].mean(1)) for own in np.split(order, first[1:])]
+    usual = _width(sections.mean(1))
+    return (usual if np.isfinite(usual) else None), out
+
+
+def _width(section: np.ndarray) -> float:
+    contrast = section - section[:, -8:].mean(1, keepdims=True)
+    height = contrast[:, :2].mean(1) @ contrast
+    if height[0] < 0.01:
+        return np.nan
+    edge = max(int(np.argmax(height < height[0] / 2)), 1)
+    return float(2 * STEP_PX * (edge - (height[0] / 2 - height[edge]) / max(height[edge - 1] - height[edge], 1e-9)))
+
+
+def climbs(estimate: Estimate, heights: np.ndarray) -> np.ndarray:
+    """For each row, the most that a line rises above its lowest point so far, in the direction it is drawn."""
+    paths = estimate.layout.paths
+    out = np.full(len(estimate.layout.roles.kind), np.nan)
+    for path in np.flatnonzero(paths.part_dimension[paths.part] == 1):
+        z = heights[paths.first[path] : paths.last[path] + 1]
+        if len(z := z[np.isfinite(z)]):
+            out[paths.row[path]] = np.fmax(out[paths.row[path]], (z - np.minimum.accumulate(z)).max())
+    return out

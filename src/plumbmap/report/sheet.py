@@ -1,0 +1,239 @@
+"""The printed maps: a plain sheet for the field, and one with confidence for coordinators."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import shapely
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.transforms import Affine2D
+from pyproj import CRS
+from scipy import ndimage
+
+from plumbmap import __version__
+from plumbmap.grid import Grid, apply, crs_name
+from plumbmap.inference.areas import Zones
+from plumbmap.inference.overview import Overview
+from plumbmap.inference.tile import EXCLUDED, LIKELY, NORMAL, POSSIBLE, SURE
+from plumbmap.report.palette import EXTENT, rgb, stretched
+
+PAGE = (297, 210)
+MAP_BOX = (15, 13, 196, 170)
+PANEL_LEFT, PANEL_WIDTH = 218, 71
+INK = "#10233f"
+STYLE = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 7.5, "text.color": INK, "hatch.linewidth": 0.5}
+CONFIDENCE = (  # best estimate, least confidence, colour, label
+    (True, 90, EXTENT[SURE], "{}, confidence 90% or more"),
+    (True, 70, EXTENT[LIKELY], "{}, 70 to 89%"),
+    (True, 0, EXTENT[POSSIBLE], "{}, below 70%"),
+    (False, 90, None, "Absent, 90% or more (image shows)"),
+    (False, 70, "#fdf0a6", "Absent, 70 to 89%"),
+    (False, 0, "#d9690d", "Absent, below 70%"),
+)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    subject: str
+    """What is mapped: 'Water', 'Flood' or a class name."""
+    acquired: str
+    areas: list[dict[str, Any]]
+    sources: list[str]
+    cautions: list[str]
+    overview: Overview
+    zones: Zones
+
+
+def print_maps(sheet: Sheet, folder: Path) -> None:
+    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+        for name, audience, paint in (("map", "Field map", _extents), ("map_confidence", "Coordinators' map", _confidence)):
+            figure = Figure(figsize=(PAGE[0] / 25.4, PAGE[1] / 25.4), dpi=170)
+            page = figure.add_axes((0, 0, 1, 1), xlim=(0, PAGE[0]), ylim=(0, PAGE[1]))
+            page.set_axis_off()
+            picture, legend = _picture(sheet, paint)
+            metres_per_mm = _map(figure, sheet, picture)
+            _header(page, sheet, audience)
+            _panel(page, sheet, legend, metres_per_mm)
+            figure.savefig(folder / f"{name}.png", pil_kwargs={"compress_level": 2})
+            figure.savefig(folder / f"{name}.pdf", metadata={"Title": sheet.title})
+
+
+Key = tuple[np.ndarray, str | None, str]
+
+
+def _extents(sheet: Sheet) -> list[Key]:
+    extent = sheet.overview.extent
+    return [
+        (extent == SURE, EXTENT[SURE], f"Minimum {sheet.subject.lower()} extent: near certain"),
+        ((extent == POSSIBLE) | (extent == LIKELY), "#4a9fe0", f"Maximum {sheet.subject.lower()} extent: possible"),
+    ]
+
+
+def _confidence(sheet: Sheet) -> list[Key]:
+    extent, keys = sheet.overview.extent, []
+    left = extent <= SURE
+    for found, least, colour, label in CONFIDENCE:
+        where = left & ((extent >= LIKELY) == found) & (sheet.overview.confidence >= least)
+        left = left & ~where
+        keys.append((where, colour, label.format(sheet.subject)))
+    return keys
+
+
+def _picture(sheet: Sheet, paint: Callable[[Sheet], list[Key]]) -> tuple[np.ndarray, list[tuple[str | None, str, str]]]:
+    """The image is kept pale, so that even in grey every symbol is darker than the darkest ground."""
+    overview = sheet.overview
+    grey = np.nan_to_num(stretched(overview.backdrop), nan=0.6)
+    picture = np.repeat((168 + 84 * ndimage.uniform_filter(grey, 2)).astype(np.uint8)[..., None], 3, axis=2)
+    legend = []
+    for where, colour, label in paint(sheet):
+        if colour:
+            picture[where] = rgb(colour)
+        legend.append((colour, "", label))
+    zoom = max(900 // max(grey.shape), 1)
+    picture, extent = (a.repeat(zoom, 0).repeat(zoom, 1) for a in (picture, overview.extent))
+    rows, cols = np.ogrid[: extent.shape[0], : extent.shape[1]]
+    period = max(max(extent.shape) // 120, 5)
+    patterns = (
+        (extent == NORMAL, "#8fd0c4", "----", rows, "Normal water"),
+        (extent >= EXCLUDED, "#ffffff", "////", rows + cols, "Not observed: state unknown"),
+    )
+    for where, colour, hatch, stripe, label in patterns:
+        picture[where] = rgb(colour)
+        picture[where & (stripe % period < period / 5)] = 70
+        if where.any() or hatch == "////":
+            legend.append((colour, hatch, label))
+    return picture, legend
+
+
+def _map(figure: Figure, sheet: Sheet, picture: np.ndarray) -> float:
+    """Draw the map frame, and return the ground distance of one millimetre on the page."""
+    grid, (left, bottom, width, height) = sheet.overview.grid, MAP_BOX
+    upright = grid.upright()
+    per_unit = np.array(upright.pixel_sides) / np.abs([upright.transform.a, upright.transform.e])
+    low, high = np.reshape(grid.bounds, (2, 2))
+    scale = float(((high - low) * per_unit / (width, height)).max())
+    half = scale * np.array([width, height]) / per_unit / 2
+    axes = figure.add_axes((left / PAGE[0], bottom / PAGE[1], width / PAGE[0], height / PAGE[1]))
+    to_map = Affine2D(np.reshape(grid.transform[:9], (3, 3))) + axes.transData
+    rows, cols = (n * sheet.overview.step for n in sheet.overview.extent.shape)
+    axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, fc="white", ec="#999999", hatch="///", zorder=-1))
+    axes.imshow(picture, extent=(0, cols, rows, 0), transform=to_map, aspect="auto", interpolation_stage="rgba")
+    _zones(axes, sheet.zones, grid)
+    (x0, y0), (x1, y1) = (low + high) / 2 - half, (low + high) / 2 + half
+    axes.set(xlim=(x0, x1), ylim=(y1, y0) if upright.transform.e > 0 else (y0, y1))
+    degrees = bool(grid.crs and CRS(grid.crs).is_geographic)
+    for axis, signs in ((axes.xaxis, "EW"), (axes.yaxis, "NS")):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(FuncFormatter(lambda v, _, s=signs: f"{abs(v):.7g}°{s[int(v < 0)]}" if degrees else f"{v:.9g}"))
+    axes.grid(color=INK, alpha=0.35, linewidth=0.4)
+    axes.tick_params(labelsize=6.5, length=2.5)
+    axes.tick_params("y", labelrotation=90)
+    for label in axes.get_yticklabels():
+        label.set_verticalalignment("center")
+    return scale
+
+
+def _zones(axes: Axes, zones: Zones, grid: Grid) -> None:
+    shapes = shapely.intersection(zones.area.shapes, grid.window.box)
+    shown = np.flatnonzero(shapely.area(shapes) > 0)
+    rings = shapely.get_rings(shapely.get_parts(shapely.simplify(shapes[shown], max(grid.shape) / 3000)))
+    lines = [apply(grid.transform, shapely.get_coordinates(ring)) for ring in rings]
+    axes.add_collection(LineCollection(lines, colors="black", linewidths=0.7, linestyles=(0, (5, 1.5, 1, 1.5))))
+    for i in shown[np.argsort(-shapely.area(shapes[shown]))][:25]:
+        x, y = grid.transform @ shapes[i].representative_point().coords[0]
+        box = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1.2}
+        axes.text(x, y, _short(zones.names[i], 28), ha="center", va="center", size=7, bbox=box, clip_on=True)
+
+
+def _short(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def _header(page: Axes, sheet: Sheet, audience: str) -> None:
+    page.add_patch(Rectangle((8, 187), 281, 16, fc=INK))
+    page.text(12, 196, _short(sheet.title, 72), size=15, weight="bold", color="white")
+    page.text(12, 190, f"Situation as of {sheet.acquired}", size=9, color="white")
+    page.text(285, 190, audience, size=9, color="white", ha="right")
+
+
+def _panel(page: Axes, sheet: Sheet, legend: list[tuple[str | None, str, str]], metres_per_mm: float) -> None:
+    x, y, grid = PANEL_LEFT, 184.0, sheet.overview.grid
+
+    def heading(text: str) -> None:
+        nonlocal y
+        page.text(x, y - 4.5, text, size=8.5, weight="bold")
+        page.plot([x, x + PANEL_WIDTH], [y - 5.8] * 2, color=INK, linewidth=0.6)
+        y -= 7
+
+    def paragraph(text: str, lines: int, **style: Any) -> None:
+        nonlocal y
+        for line in textwrap.wrap(text, 52 if style else 60, max_lines=lines, placeholder="…"):
+            y -= 2.8
+            page.text(x, y, line, size=6, **style)
+        y -= 0.8
+
+    heading("Legend")
+    for colour, hatch, label in legend:
+        y -= 4.6
+        page.add_patch(Rectangle((x, y), 8, 3.6, fc=colour or "#dddddd", ec=INK, linewidth=0.4, hatch=hatch))
+        page.text(x + 10, y + 0.8, _short(label, 44))
+    total, unit = sheet.areas[0], "km2" if grid.crs else "px"
+    heading(f"{_short(sheet.subject, 20)} area ({unit.replace('2', '²')})")
+    columns = {"minimum": "Min.", "best": "Best", "maximum": "Max.", "unobserved": "Unseen"}
+    worst = sorted(sheet.areas[1:], key=lambda row: -row[f"maximum_{unit}"])[: 10 - len(legend)]
+    for row in [None, total | {"zone": "Whole scene"}, *worst]:
+        y -= 3.8
+        style: dict[str, Any] = {"size": 7, "weight": "normal" if row in worst else "bold"}
+        page.text(x, y, _short(row["zone"], 16) if row else "", **style)
+        for i, (name, label) in enumerate(columns.items()):
+            page.text(x + 34 + 12.3 * i, y, _figure(row[f"{name}_{unit}"]) if row else label, ha="right", **style)
+    if f"low90_{unit}" in total:
+        y -= 1
+        paragraph(f"90% interval for the whole: {_figure(total[f'low90_{unit}'])} to {_figure(total[f'high90_{unit}'])}.", 1)
+    heading("Read with care")
+    for caution in sheet.cautions[:-1][:2]:
+        paragraph(caution, 4, color="#a33400", weight="bold")
+    paragraph(sheet.cautions[-1], 5)
+    heading("Sources")
+    for source in [*sheet.sources, f"Made with plumbmap {__version__}."]:
+        paragraph(source, 3)
+    _scale(page, grid, metres_per_mm)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def _scale(page: Axes, grid: Grid, metres_per_mm: float) -> None:
+    x, y = PANEL_LEFT, 21
+    power = 10 ** math.floor(math.log10(50 * metres_per_mm))
+    length = max(n * power for n in (1, 2, 4, 8) if n * power <= 50 * metres_per_mm)
+    quarter = length / metres_per_mm / 4
+    divisor, unit = (1000, "km") if grid.crs and length >= 1000 else (1, grid.unit)
+    for i in range(4):
+        page.add_patch(Rectangle((x + i * quarter, y), quarter, 1.6, fc=INK if i % 2 == 0 else "white", ec=INK, lw=0.5))
+    for i in (0, 2, 4):
+        page.text(x + i * quarter, y + 2.6, f"{length / divisor * i / 4:g}" + f" {unit}" * (i == 4), ha="center", size=7)
+    if not grid.crs or not grid.on_earth:
+        page.text(x, y - 4, "Not georeferenced", size=6.5)
+        return
+    page.text(x, y - 4, f"1:{float(f'{metres_per_mm * 1000:.3g}'):,.0f} on A4. Grid: {crs_name(grid.crs)}"[:60], size=6.5)
+    page.text(x, y - 7.2, _short(CRS(grid.crs).name, 56), size=6.5)
+    upright = grid.upright()
+    north = np.linalg.solve(upright.centre_jacobian, (0, 1)) * upright.pixel_sides * (1, -1)
+    foot = np.array([x + PANEL_WIDTH - 5, y - 1])
+    tip = foot + 8 * north / np.linalg.norm(north)
+    page.annotate("", tuple(tip), tuple(foot), arrowprops={"fc": INK, "ec": INK, "width": 1, "headwidth": 7})
+    page.text(tip[0], tip[1] + 0.8, "N", ha="center", weight="bold", size=9)
