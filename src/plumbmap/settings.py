@@ -93,6 +93,7 @@ class TrainSettings(LearningSettings):
     patience: int = option(6, "Stop after this many checks without a better held-out loss.", ge=1)
     holdout: float = option(0.15, "Share of blocks or chips held out when there is no --val.", gt=0, le=0.5)
     ignore: tuple[int, ...] = option((255,), "Mask values that mean unknown, beside the mask's own nodata.")
+    levels: int = option(4, "Depth of the compact network. Each level doubles how far it looks.", ge=2, le=6)
     optional_bands: tuple[str, ...] = option((), "Bands that the model also learns to do without.")
     coarsest: float = option(1.0, "Also learn pixels up to this many times coarser.", ge=1, le=8)
 
@@ -147,6 +148,10 @@ class EvaluateSettings(LabelSettings):
     match: Literal["auto", "rows", "nearest"] = option(
         "auto", "Compare refined features with the reference row by row, or each point with the nearest feature."
     )
+
+
+class DemoSettings(ComputeSettings):
+    steps: int = option(100, "Training steps in a round.", ge=1, le=10**7)
 
 
 class CompareSettings(Settings):

@@ -7,6 +7,7 @@ ground between them: the neighbours' opinion (the cavity) picks one.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, signal, special
@@ -15,8 +16,8 @@ from plumbmap.alignment.field import BLIND, Displacement, Sites
 
 PROFILE_STEP_PX = 0.5
 RIM_PX = 2.0
-HIDDEN = 0.1
-"""Prior chance that what the network points at is not the feature."""
+SHARPNESS = (1.0, 1.4, 2.0, 2.8, 4.0, 6.0)
+HIDDEN_GAIN = 3
 RIM_GAIN = 1.5
 DAMPING = 0.6
 
@@ -43,11 +44,39 @@ def rim_contrast(logits: np.ndarray, points: np.ndarray, normals: np.ndarray, st
 
 
 def ratios(scores: np.ndarray) -> np.ndarray:
-    """Likelihood ratios against 'nothing to see here', from log scores on the last axis. No data gives 1."""
+    """From log scores on the last axis, likelihoods whose mean is 1. No data gives 1."""
     seen = np.isfinite(scores)
     q = np.exp(np.where(seen, scores - np.where(seen, scores, -1e30).max(-1, keepdims=True), -np.inf))
     q *= seen.sum(-1, keepdims=True) / np.maximum(q.sum(-1, keepdims=True), 1e-30)
-    return np.where(seen, HIDDEN + (1 - HIDDEN) * q, 1).astype(np.float32)
+    return np.where(seen, np.maximum(q, 1e-6), 1).astype(np.float32)
+
+
+class Reading(NamedTuple):
+    """How to take the networks' profiles: how sharp their peaks really are, and how often they miss the feature."""
+
+    sharpness: float = 1.0
+    hidden: float = 0.3
+
+    def likelihood(self, profiles: np.ndarray) -> np.ndarray:
+        """Ratios against 'nothing to see here'."""
+        q = profiles ** np.float32(self.sharpness)
+        return self.hidden + (1 - self.hidden) * q / q.mean(-1, keepdims=True)
+
+    @classmethod
+    def fit(cls, profiles: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Reading:
+        """The reading under which profiles are best predicted by where the other stations put the line.
+
+        Neighbours share their mistakes, so that test flatters; hence the added share of hidden stations.
+        """
+        some = slice(None, None, len(profiles) // 3000 + 1)
+        bell = _bell(mean[some], variance[some], profiles.shape[1], PROFILE_STEP_PX)[0]
+        bell /= bell.sum(1, keepdims=True)
+        fits = {}
+        for sharpness in SHARPNESS:
+            agreement = (cls(sharpness, 0).likelihood(profiles[some]) * bell).sum(1)
+            fits |= {(sharpness, h): np.log(h + (1 - h) * agreement).sum() for h in np.arange(0.02, 0.6, 0.02).tolist()}
+        sharpness, hidden = max(fits, key=fits.__getitem__)
+        return cls(sharpness, min(HIDDEN_GAIN * hidden, 0.6))
 
 
 def translations(image: np.ndarray, points: np.ndarray, weights: np.ndarray, reach: int) -> np.ndarray:

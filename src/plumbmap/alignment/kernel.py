@@ -47,6 +47,12 @@ def matern(distance: np.ndarray, length: float) -> np.ndarray:
     return (1 + x) * np.exp(-np.minimum(x, 40))
 
 
+def smooth_matern(distance: np.ndarray, length: float) -> np.ndarray:
+    """Matérn 5/2 correlation. A rubber sheet is smooth, and this carries it further across hidden stretches."""
+    x = distance * (np.sqrt(5) / length)
+    return (1 + x + x * x / 3) * np.exp(-np.minimum(x, 40))
+
+
 class Kernel(NamedTuple):
     """Each component of the displacement is an independent sum of these terms; sizes are standard deviations.
 
@@ -64,10 +70,10 @@ class Kernel(NamedTuple):
 
     @classmethod
     def initial(cls, max_shift: float) -> Kernel:
-        return cls(max_shift / 4, 150.0, max_shift / 12, 40.0, max_shift / 16, max_shift / 16, 0.6)
+        return cls(max_shift / 4, 5 * max_shift, max_shift / 12, 1.5 * max_shift, max_shift / 16, max_shift / 16, 0.6)
 
     def covariance(self, pairs: Pairs, *, apparent: bool = False) -> np.ndarray:
-        total = self.broad**2 * matern(pairs.distance, self.broad_length)
+        total = self.broad**2 * smooth_matern(pairs.distance, self.broad_length)
         total += (self.fine**2 + self.chord**2 * pairs.chord) * matern(pairs.distance, self.fine_length)
         if pairs.group.any():
             total += self.group**2 * pairs.group
@@ -81,11 +87,11 @@ class Kernel(NamedTuple):
     def gradient(self, pairs: Pairs, weights: np.ndarray) -> np.ndarray:
         """Derivative of ``(weights * apparent covariance).sum()`` by the logarithm of each parameter."""
         d = pairs.distance
-        broad, fine = weights * matern(d, self.broad_length), weights * matern(d, self.fine_length)
-        x, y = d * (np.sqrt(3) / self.broad_length), d * (np.sqrt(3) / self.fine_length)
+        broad, fine = weights * smooth_matern(d, self.broad_length), weights * matern(d, self.fine_length)
+        x, y = d * (np.sqrt(5) / self.broad_length), d * (np.sqrt(3) / self.fine_length)
         return np.array([
             2 * self.broad**2 * broad.sum(),
-            self.broad**2 * np.vdot(broad, x * x / (1 + x)),
+            self.broad**2 * np.vdot(broad, x * x * (1 + x) / (3 + 3 * x + x * x)),
             2 * self.fine**2 * fine.sum(),
             np.vdot(fine * (self.fine**2 + self.chord**2 * pairs.chord), y * y / (1 + y)),
             2 * self.chord**2 * np.vdot(fine, pairs.chord),

@@ -53,6 +53,15 @@ class Stations:
         chord = self.paths.along(xy, self.arc + self.stretch / 2) - self.paths.along(xy, self.arc - self.stretch / 2)
         return unit(chord)[:, ::-1] * (-1, 1) * self.paths.outward[self.path, None]
 
+    def smoothed(self, values: np.ndarray, reach: float) -> np.ndarray:
+        """The mean of per-station values within ``reach`` along the same path."""
+        paths = self.paths
+        start, end = (paths.arc[at[self.path]] for at in (paths.first, paths.last))
+        low = np.searchsorted(self.arc, np.maximum(self.arc - reach, start) - 1e-6)
+        high = np.searchsorted(self.arc, np.minimum(self.arc + reach, end) + 1e-6)
+        total = np.append(0, np.cumsum(values, dtype=float))
+        return (total[high] - total[low]) / (high - low)
+
     def on_vertices(self, values: np.ndarray, fill: float) -> np.ndarray:
         """Per-station values interpolated along each path; ``fill`` on paths without a station."""
         paths = self.paths

@@ -103,6 +103,12 @@ class MaskLabels:
     def touches(self, window: Window) -> bool:
         return 0 not in self.grid.covering(self.source.grid).overlap(window).shape
 
+    @cached_property
+    def is_black_and_white(self) -> bool:
+        """Whether the mask seems to hold just 0 and 255, with nothing to say which 255 is."""
+        values = self.source.sample()
+        return bool(np.isin(values, (0, 255)).all() and values.any())
+
     def read(self, window: Window) -> np.ndarray:
         """The mask's values; UNKNOWN where it has none, or a negative or ignored one."""
         values = self.source.read(self.grid.part(window), nearest=True)[0]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sqlite3
 import warnings
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,21 +53,27 @@ def read_vectors(source: Any, layer: str | None = None) -> gpd.GeoDataFrame:
     if not isinstance(source, str | Path):
         raise InputError(f"Cannot use a {type(source).__name__} as vectors. Give a path or a GeoDataFrame.")
     path, named = split_layer(source)
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            frame = _read(path, named or layer)
-    except (DataSourceError, DataLayerError, FeatureError, pa.ArrowException, UnicodeDecodeError, OSError) as error:
-        raise InputError(f"Cannot read {path} as vectors: {str(error).split(';')[0]}") from error
+    with _reading(path), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        frame = _read(path, named or layer)
     for message in dict.fromkeys(str(w.message) for w in caught if w.category in (UserWarning, RuntimeWarning)):
         log.warning("%s: %s", path.name, message)
     return frame
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    try:
+        yield
+    except (DataSourceError, DataLayerError, FeatureError, pa.ArrowException, UnicodeDecodeError, OSError) as error:
+        raise InputError(f"Cannot read {path} as vectors: {str(error).split(';')[0]}") from error
+
+
 def layers_of(path: Path) -> list[str]:
-    return [name for name, kind in pyogrio.list_layers(_gdal_path(path)) if kind is not None]
+    with _reading(path):
+        return [name for name, kind in pyogrio.list_layers(_gdal_path(path)) if kind is not None]
 
 
 def _gdal_path(path: Path) -> str:

@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import geopandas as gpd
 import numpy as np
 import shapely
+from pyproj import CRS
 
-from plumbmap.io.vectors import simple_parts
+from plumbmap.io.vectors import crs_of, geometries, simple_parts
 
 MOST_POINTS = 1_000_000
+
+
+def in_metres(layers: Sequence[gpd.GeoDataFrame | gpd.GeoSeries]) -> list[np.ndarray]:
+    """The layers' geometries in one projection that is true to scale around the first, if they are on the earth."""
+    if crs_of(layers[0]) is None or layers[0].crs.geodetic_crs is None:
+        return [geometries(layer) for layer in layers]
+    geodetic = layers[0].crs.geodetic_crs
+    lon, lat = np.median(layers[0].geometry.to_crs(4326).get_coordinates(), axis=0)
+    local = CRS(proj="stere", lon_0=lon, lat_0=lat, a=geodetic.ellipsoid.semi_major_metre, b=geodetic.ellipsoid.semi_minor_metre)
+    return [geometries(layer.to_crs(layers[0].crs).to_crs(local)) for layer in layers]
 
 
 def _outlines(shapes: np.ndarray) -> np.ndarray:

@@ -98,8 +98,10 @@ class DeepLab(Trunk):
         return F.interpolate(self.decoder(merged), size=x.shape[-2:], mode="bilinear")
 
 
-TRUNKS: dict[str, tuple[type[Compact | UNet | DeepLab], tuple[int, ...]]] = {
-    "compact": (Compact, (16, 32, 48, 64)),
-    "unet": (UNet, (32, 64, 128, 256, 512, 1024)),
-    "deeplab": (DeepLab, (32, 64, 128, 256)),
-}
+TRUNKS: dict[str, type[Compact | UNet | DeepLab]] = {"compact": Compact, "unet": UNet, "deeplab": DeepLab}
+
+
+def widths_of(name: str, levels: int) -> tuple[int, ...]:
+    """The published networks have their published size; ``levels`` applies to the compact one."""
+    published = {"unet": (32, 64, 128, 256, 512, 1024), "deeplab": (32, 64, 128, 256)}
+    return published.get(name, (16, 32, 48, 64, 96, 96)[:levels])

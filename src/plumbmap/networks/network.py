@@ -41,7 +41,7 @@ class Network(nn.Module):
         self.architecture = architecture
         in_trunk, in_head = NOISE[architecture.uncertainty]
         make = partial(Layer, rate=architecture.dropout)
-        trunk = TRUNKS[architecture.name][0]
+        trunk = TRUNKS[architecture.name]
         self.trunk = trunk(partial(make, noise=in_trunk), architecture.inputs, architecture.widths)
         self.head = make(self.trunk.width, architecture.outputs * self.trunk.shrink**2, 1, noise=in_head, head=True)
 

@@ -66,11 +66,15 @@ class Method:
     iterates: ClassVar[bool] = False
     moves: ClassVar[bool] = False
     default_loss: ClassVar[str] = "dice"
-    default_spacing_px: ClassVar[float] = 10.0
 
     def __init__(self, layout: Layout, settings: RefineSettings, pixel_size: float) -> None:
         self.layout, self.settings, self.pixel_size = layout, settings, pixel_size
         self.posterior_seconds = 0.0
+
+    @staticmethod
+    def default_spacing(max_shift: float) -> float:
+        """The papers' 10 m at 1 m pixels and 25 m of shift."""
+        return float(np.clip(0.4 * max_shift, 3, 10))
 
     def pixels(self, metres: float | None, default_px: float) -> float:
         return default_px if metres is None else metres / self.pixel_size

@@ -18,8 +18,10 @@ from plumbmap.refinement.estimate import Estimate, Method
 from plumbmap.refinement.survey import Block, Look, View
 from plumbmap.settings import RefineSettings
 
-INDEPENDENT_PX = 12.0
-"""The length of line that counts as one independent look at the image."""
+STATIONS_A_LOOK = 2
+"""Neighbouring stations see much the same pixels, so this many count as one independent look at the image."""
+CLARITY_PX = 30.0
+"""Visibility is judged over this much line either way, since trees and shadows hide whole stretches."""
 FLOOR_PX = 0.3
 """Added to every sigma: what a network's own idea of a feature's middle may be off by."""
 
@@ -28,7 +30,6 @@ class Field(Method):
     cross_fitted = iterates = moves = True
     fresh = False
     default_loss = "entropy"
-    default_spacing_px = 6.0
 
     def __init__(self, layout: Layout, settings: RefineSettings, pixel_size: float) -> None:
         super().__init__(layout, settings, pixel_size)
@@ -43,7 +44,13 @@ class Field(Method):
         self.trusted = (layout.roles.locked & ~layout.roles.unseen)[layout.stations.row]
         self.steps = ev.offsets(layout.max_shift, ev.PROFILE_STEP_PX)
         self.kernel = Kernel.initial(layout.max_shift)
+        self.look_px = STATIONS_A_LOOK * self.default_spacing(layout.max_shift)
+        self.reading = ev.Reading()
         self.field: Displacement | None = None
+
+    @staticmethod
+    def default_spacing(max_shift: float) -> float:
+        return float(np.clip(max_shift / 3.5, 2.5, 6))
 
     def start(self) -> Estimate:
         estimate = Estimate.unmoved(self.layout, self.layout.max_shift / 2.5)
@@ -110,19 +117,31 @@ class Field(Method):
         box = np.ones(2 * round(half_width / ev.PROFILE_STEP_PX) + 1)
         return ev.ratios(ndimage.convolve1d(ev.across(view.area[kind], points, normals, self.steps), box / len(box)))
 
+    def _turned(self, estimate: Estimate, normals: np.ndarray, last: Displacement) -> np.ndarray:
+        """How the first stations' offsets change because their normals have turned since the last round."""
+        first = slice(len(normals))
+        return ((normals - last.design.normals[first]) * estimate.station_shift[self.observed[first]]).sum(1)
+
     def conditioned(self, estimate: Estimate, profiles: np.ndarray, surfaces: np.ndarray) -> Estimate:
         layout, stations, limit = self.layout, self.layout.stations, self.layout.max_shift
-        flat = ev.ratios(surfaces.reshape(len(surfaces), surfaces.shape[1] ** 2) / INDEPENDENT_PX)
-        weight = np.minimum(stations.stretch[self.free, None] / INDEPENDENT_PX, 1).astype(np.float32)
-        evidence = ev.Evidence(profiles[self.free] ** weight, flat.reshape(surfaces.shape))
+        flat = ev.ratios(surfaces.reshape(len(surfaces), surfaces.shape[1] ** 2) / self.look_px)
+        clarity = stations.smoothed(profiles.max(1) - 1, CLARITY_PX)
+        clarity = np.minimum(clarity / max(np.quantile(clarity[layout.visible], 0.7), 1e-6), 1)
+        weight = (clarity * np.minimum(stations.stretch / self.look_px, 1))[self.free, None].astype(np.float32)
+        if self.field and (seen := layout.visible[self.free]).sum() > 30:
+            mean, variance = (moment[: len(seen)][seen] for moment in self.field.cavity)
+            mean = mean + self._turned(estimate, estimate.normals[self.free], self.field)[seen]
+            self.reading = ev.Reading.fit(profiles[self.free[seen]], mean, variance)
+        profiles = self.reading.likelihood(profiles)
+        evidence = ev.Evidence(profiles[self.free] ** weight, ev.Reading(1, 0.1).likelihood(flat).reshape(surfaces.shape))
         normals = np.concatenate([estimate.normals[self.free], np.tile(np.eye(2), (len(self.groups), 1))])
         field = Displacement.prior(Design(self.places, normals, self.discs, self.kernel, limit / 3))
         if self.field:
-            turned = ((normals - self.field.design.normals) * estimate.station_shift[self.observed]).sum(1)
+            turned = self._turned(estimate, normals, self.field)
             field = field.condition(Sites(self.field.sites.value + turned, self.field.sites.precision / 4))
         anchors = self.trusted[self.observed]
-        low = Kernel(0.05, 60, 0.05, 15, 0.05, 0.05, 0.2)
-        high = Kernel(limit / 1.5, 1500, limit / 3, 80, limit / 2, limit / 3, 1.0)
+        low = Kernel(0.05, 25, 0.05, 5, 0.05, 0.05, 0.2)
+        high = Kernel(limit / 1.5, 1500, limit / 3, 100, limit / 2, limit / 3, 1.0)
         field = ev.propagate(field, evidence, anchors, 4).refitted(Kernel.initial(limit), low, high)
         self.field = field = ev.propagate(field, evidence, anchors, 3)
         self.kernel = field.design.kernel

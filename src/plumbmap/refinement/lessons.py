@@ -17,8 +17,6 @@ from plumbmap.refinement.estimate import Estimate
 from plumbmap.refinement.survey import Block, Survey, teaching_reach
 from plumbmap.training.crops import Patch
 
-TRACE_HALF_WIDTH_PX = 1.5
-
 
 class Lessons:
     """Ground is taught only near a label or where labels are complete, so a missing feature is not background.
@@ -34,6 +32,7 @@ class Lessons:
         self.layout = layout = estimate.layout
         stations, paths = layout.stations, layout.paths
         self.kind, self.half_width = layout.roles.kind[stations.row], half_width[stations.row]
+        self.trace_half_width = float(np.clip(layout.max_shift / 16, 0.75, 1.5))
         self.is_ring = paths.is_ring[stations.path]
         self.sigma = np.hypot(estimate.sigma, PIXEL_SIGMA).astype(np.float32)
         self.positions = stations.positions(estimate.xy)
@@ -66,7 +65,7 @@ class Lessons:
                 sigma = self.sigma[station]
                 if self.traces and len(seen):
                     trace = target[self.classes + kind]
-                    np.maximum(trace, within(distance, TRACE_HALF_WIDTH_PX, sigma), out=trace)
+                    np.maximum(trace, within(distance, self.trace_half_width, sigma), out=trace)
                 team = np.where(distance < closest, self.team[station], team)
                 closest = np.minimum(closest, distance)
                 if ring and kind in self.insides:

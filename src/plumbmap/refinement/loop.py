@@ -43,7 +43,7 @@ CROP_PX, BATCH = 64, 12
 
 
 def default_steps(length_px: float) -> int:
-    return int(np.clip(length_px / 12, 120, 300))
+    return int(np.clip(length_px / 12, 120, 240))
 
 
 @dataclass

@@ -16,7 +16,7 @@ from plumbmap.io.placement import datum_step, in_pixels, require_overlap
 from plumbmap.io.scene import Scene
 from plumbmap.io.vectors import crs_of, geometries, matching
 from plumbmap.model import MAX_CLASSES, Description, Model
-from plumbmap.networks.architectures import TRUNKS
+from plumbmap.networks.architectures import widths_of
 from plumbmap.networks.network import Architecture
 from plumbmap.refinement.loop import METHODS, Rounds, default_steps
 from plumbmap.refinement.survey import Reader, Survey, lay_out
@@ -53,7 +53,7 @@ class Plan:
         else:
             middles = [b.window.grown(-(min(b.window.shape) - 96) // 2) for b in blocks]
             inputs = fit_inputs([(scene, Window(*window[:2], 96, 96)) for window in middles], contrast=True)
-            widths = TRUNKS[settings.network][1][: 3 if settings.network == "compact" else None]
+            widths = widths_of(settings.network, 3)
             architecture = Architecture(
                 name=settings.network, uncertainty=settings.uncertainty, widths=widths, dropout=settings.dropout,
                 inputs=inputs.channels, outputs=len(self.classes) * (1 + method.cross_fitted),
@@ -94,7 +94,7 @@ def make_plan(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: Refin
     classes, kind = _classes(frame, settings, given)
     trusted, left_out = matching(frame, settings.lock), ~matching(frame, settings.select) & bool(settings.select)
     roles = Roles(kind, widths / 2 / size, trusted | left_out, (matching(frame, settings.follow) | left_out) & ~trusted)
-    spacing = settings.spacing / size if settings.spacing else method.default_spacing_px
+    spacing = settings.spacing / size if settings.spacing else method.default_spacing(max_shift / size)
     for name, length in (("spacing", spacing), ("candidate-step", (settings.candidate_step or size) / size)):
         if not 0.25 <= length <= 64:
             raise InputError(f"--{name} is {length:.3g} pixels; it must be from 0.25 to 64.")

@@ -61,8 +61,10 @@ def fit(
     inputs, classes = description.inputs, len(description.classes)
     patch = Cache(lambda cell: cell.patch(inputs, description.classes), CACHE_BYTES)
     anchors = np.concatenate([np.insert(cell.anchors, 0, i, axis=1) for i, cell in enumerate(training)])
-    size = int(np.clip(np.median([max(cell.window.shape) for cell in training]) // 64 * 32, 64, 128))
-    crops = Crops(lambda i: patch(training[i]), anchors, inputs, size, 12, size // 2, settings.coarsest)
+    largest = 192 if network.trunk.halo > 128 else 128
+    size = int(np.clip(np.median([max(cell.window.shape) for cell in training]) // 64 * 32, 64, largest))
+    count = 8 if size > 128 else 12
+    crops = Crops(lambda i: patch(training[i]), anchors, inputs, size, count, size // 2, settings.coarsest)
     steps = settings.steps or default_steps(training)
     trainer = Trainer(
         network, seed=settings.seed, data_size=sum(cell.pixels for cell in training), prior_std=settings.prior_std,

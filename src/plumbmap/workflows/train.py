@@ -15,7 +15,7 @@ from plumbmap.io.run_folder import RunFolder
 from plumbmap.io.scene import Scene
 from plumbmap.io.tables import Row, is_table, read_table
 from plumbmap.model import Description, Model
-from plumbmap.networks.architectures import TRUNKS
+from plumbmap.networks.architectures import widths_of
 from plumbmap.networks.network import Architecture, Network
 from plumbmap.progress import log
 from plumbmap.report import pages
@@ -131,7 +131,7 @@ def _untrained(
     ]
     inputs = fit_inputs(places, [band_name(name) for name in settings.optional_bands], contrast=False)
     architecture = Architecture(
-        name=settings.network, uncertainty=settings.uncertainty, widths=TRUNKS[settings.network][1],
+        name=settings.network, uncertainty=settings.uncertainty, widths=widths_of(settings.network, settings.levels),
         inputs=inputs.channels, outputs=len(classes), dropout=settings.dropout,
     )  # fmt: skip
     sides = [side for cell in training if cell.chip.scene.grid.crs for side in cell.chip.scene.grid.pixel_sides]

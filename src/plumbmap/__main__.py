@@ -1,0 +1,3 @@
+from plumbmap.cli import main
+
+main()
