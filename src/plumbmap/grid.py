@@ -78,7 +78,8 @@ def crs_name(crs: str | None) -> str:
 
 def apply(transform: Affine, xy: np.ndarray) -> np.ndarray:
     """An affine transform of points on the last axis."""
-    return np.stack(transform @ (xy[..., 0], xy[..., 1]), axis=-1)
+    t, x, y = transform, xy[..., 0], xy[..., 1]
+    return np.stack([t.a * x + t.b * y + t.c, t.d * x + t.e * y + t.f], axis=-1)
 
 
 def reproject(xy: np.ndarray, source: str | None, target: str | None) -> np.ndarray:

@@ -22,7 +22,7 @@ def bar(title: str, total: int) -> Iterator[Callable[[], None]]:
 
         def advance() -> None:
             progress.advance(task.id)
-            if hidden and (task.elapsed or 0) > 20 and task.completed % max(total // 10, 1) == 0:
+            if hidden and total >= 20 and (task.elapsed or 0) > 20 and task.completed % (total // 10) == 0:
                 log.info("%s: %.0f%%", title, task.percentage)
 
         yield advance

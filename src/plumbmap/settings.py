@@ -99,7 +99,9 @@ class TrainSettings(LearningSettings):
 
 
 class RefineSettings(LearningSettings, ClusterSettings):
-    max_shift: float | None = option(None, "Furthest a label may be off, in metres. Default: by pixel size.", gt=0, le=1e6)
+    max_shift: float | None = option(
+        None, "Furthest a label may be off, in metres. Default: by pixel size.", gt=0, le=1e6
+    )
     method: MethodName = option("field", "Our method, or one of the published ones.")
     shape: Literal["auto", "rigid", "free"] = option("auto", "Polygons keep their shape, deform, or auto: by outline.")
     select: str | None = option(None, "SQL condition on fields: move only these features and lock the rest.")

@@ -27,7 +27,9 @@ class Picture:
 
     def save(self, path: str | Path) -> Path:
         count, height, width = self.values.shape
-        with rasterio.open(path, "w", "GTiff", width, height, count, CRS, self.transform, self.values.dtype, tiled=True) as file:
+        with rasterio.open(
+            path, "w", "GTiff", width, height, count, CRS, self.transform, self.values.dtype, tiled=True
+        ) as file:
             file.write(self.values)
             file.descriptions = self.names
         return Path(path)
@@ -49,14 +51,20 @@ def _noise(rng: np.random.Generator, size: int, scale: float) -> np.ndarray:
     return (values - values.mean()) / values.std()
 
 
-def misplace(shapes: np.ndarray, sigma: float, length: float, shift: tuple[float, float] = (0, 0), seed: int = 0) -> np.ndarray:
+def misplace(
+    shapes: np.ndarray, sigma: float, length: float, shift: tuple[float, float] = (0, 0), seed: int = 0
+) -> np.ndarray:
     """Rubber-sheet error: each coordinate is off by ``sigma``, together over about ``length``, plus ``shift``."""
     rng = np.random.default_rng(seed)
     waves, phases = rng.normal(0, 1 / length, (2, 2, 48)), rng.uniform(0, 2 * np.pi, (2, 1, 48))
-    return shapely.transform(shapes, lambda xy: xy + shift + sigma * np.cos(xy @ waves + phases).sum(-1).T / np.sqrt(24))
+    return shapely.transform(
+        shapes, lambda xy: xy + shift + sigma * np.cos(xy @ waves + phases).sum(-1).T / np.sqrt(24)
+    )
 
 
-def _labelled(values: np.ndarray, names: tuple[str, ...], size: float, labels: np.ndarray, truth: np.ndarray) -> Labelled:
+def _labelled(
+    values: np.ndarray, names: tuple[str, ...], size: float, labels: np.ndarray, truth: np.ndarray
+) -> Labelled:
     frames = (
         gpd.GeoDataFrame(
             {"name": [f"No. {i + 1}" for i in range(len(shapes))]},
@@ -80,7 +88,7 @@ def _network(rng: np.random.Generator, size: int) -> np.ndarray:
     lines = []
     for x in (0.27, 0.73):
         nodes = np.column_stack([x + rng.normal(0, 0.02, 6), np.linspace(0.04, 0.96, 6)]) * size
-        lines += [reach(a, b) for a, b in zip(nodes[:-1], nodes[1:])]  # noqa: RUF007
+        lines += [reach(a, b) for a, b in zip(nodes[:-1], nodes[1:])]
         lines += [reach(node + size * np.array([side * 0.19, -0.1]), node) for node in nodes[1:-1] for side in (-1, 1)]
     return np.array(lines)
 
@@ -93,7 +101,10 @@ def streams(size: int = 640, seed: int = 0, error: float = 4.0) -> Labelled:
     channel, trees = np.clip(2.2 - distance, 0, 1), np.clip(3 * _noise(rng, size, 9) - 1.5, 0, 1)
     water, texture = channel * (1 - trees), 0.03 * _noise(rng, size, 30) + 0.02 * _noise(rng, size, 1.5)
     optical = [
-        (soil + texture * (1 + trees)) * (1 - water) + (leaf - soil) * trees + wet * water + rng.normal(0, 0.015, water.shape)
+        (soil + texture * (1 + trees)) * (1 - water)
+        + (leaf - soil) * trees
+        + wet * water
+        + rng.normal(0, 0.015, water.shape)
         for soil, leaf, wet in ((0.42, 0.14, 0.14), (0.42, 0.27, 0.2), (0.3, 0.14, 0.24), (0.5, 0.7, 0.1))
     ]
     valley = 1.5 * np.tanh(distance / 25) - 0.2 * channel + 0.5 * _noise(rng, size, 20) + 0.08 * _noise(rng, size, 2)
@@ -108,7 +119,9 @@ def buildings(size: int = 384, seed: int = 0, error: float = 3.0) -> Labelled:
     rng = np.random.default_rng(seed)
     centres = 40 * np.array(list(np.ndindex(size // 40, size // 40))) + 28 + rng.uniform(-5, 5, (1, 2))
     turns = np.exp(1j * rng.uniform(0, np.pi, (len(centres), 1)))
-    corners = (np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * rng.uniform(6, 12, (len(centres), 1, 2))) @ (1, 1j) * turns
+    corners = (
+        (np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * rng.uniform(6, 12, (len(centres), 1, 2))) @ (1, 1j) * turns
+    )
     rings = centres[:, None] + np.stack([corners.real, corners.imag], axis=-1)
     truth, offsets = shapely.polygons(rings), rng.normal((error, -error / 2), error / 3, (len(centres), 1, 2))
     roofs = ndimage.gaussian_filter(burn(truth, Window(0, 0, size, size)).astype(float), 0.6)
@@ -120,7 +133,11 @@ def flood(size: int = 512, seed: int = 0) -> tuple[Picture, Picture]:
     """A Sentinel-1-like scene of a flooded valley (VV and VH in dB, at 10 m, with speckle), and its water mask."""
     rng = np.random.default_rng(seed)
     rows, cols = np.indices((size, size)) / size
-    height = 9 * np.abs(cols - 0.5 - 0.16 * np.sin(7 * rows + seed)) + 0.45 * _noise(rng, size, size / 35) + 0.08 * _noise(rng, size, 3)
+    height = (
+        9 * np.abs(cols - 0.5 - 0.16 * np.sin(7 * rows + seed))
+        + 0.45 * _noise(rng, size, size / 35)
+        + 0.08 * _noise(rng, size, 3)
+    )
     water, ground = height < 1.1, 1.3 * _noise(rng, size, 14) + 0.8 * _noise(rng, size, 2)
     shallows = np.clip((height - 0.85) / 0.25, 0, 1) * 6
     bands = []

@@ -24,5 +24,7 @@ def bands(paths: Paths, xy: np.ndarray, half_width: np.ndarray, rows: int) -> np
     order = np.argsort(row, kind="stable")
     present, first = np.unique(row[order], return_index=True)
     out = np.full(rows, None)
-    out[present] = [shapely.union_all(part) if len(part) > 1 else part[0] for part in np.split(pieces[order], first[1:])]
+    out[present] = [
+        shapely.union_all(part) if len(part) > 1 else part[0] for part in np.split(pieces[order], first[1:])
+    ]
     return out

@@ -71,7 +71,7 @@ class Reading(NamedTuple):
         some = slice(None, None, len(profiles) // 3000 + 1)
         bell = _bell(mean[some], variance[some], profiles.shape[1], PROFILE_STEP_PX)[0]
         bell /= bell.sum(1, keepdims=True)
-        fits = {}
+        fits: dict[tuple[float, float], float] = {}
         for sharpness in SHARPNESS:
             agreement = (cls(sharpness, 0).likelihood(profiles[some]) * bell).sum(1)
             fits |= {(sharpness, h): np.log(h + (1 - h) * agreement).sum() for h in np.arange(0.02, 0.6, 0.02).tolist()}

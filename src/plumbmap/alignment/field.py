@@ -137,8 +137,11 @@ class Displacement:
             moments += share.mean() * columns[own].T @ solved
         covariance = np.linalg.inv(moments[:2, :2] + np.eye(2) / design.layer_std**2)
         layer, lever = Layer(covariance @ moments[:2, 2], covariance), surprise[:, :2]
-        mean = sites.value - surprise[:, 2] + lever @ layer.mean
-        return layer, mean, np.maximum(variance + ((lever @ covariance) * lever).sum(1), 1e-6)
+        # The station's own share in the whole-layer shift is left out too.
+        variance = np.maximum(variance, 1e-6)
+        share = np.minimum(((lever @ covariance) * lever).sum(1) / (variance + 1 / sites.precision), 0.99)
+        mean = sites.value - (surprise[:, 2] - lever @ layer.mean) / (1 - share)
+        return layer, mean, (variance + share / sites.precision) / (1 - share)
 
     def mean(self, places: Places) -> np.ndarray:
         """The displacement at each place."""
@@ -198,7 +201,7 @@ class Displacement:
         return Displacement(replace(design, kernel=Kernel(*np.exp(best).tolist())), sites)
 
 
-HYPERPRIOR = np.array([1.5, 0.7, 1.5, 0.5, 1.5, 1.5, 0.5])
+HYPERPRIOR = np.array([1.5, 0.7, 1.5, 0.5, 1.5, 1.5, 1.5, 0.5])
 
 
 def _disjoint(discs: list[Disc], informed: np.ndarray, budget: int = 2500) -> Iterable[np.ndarray]:

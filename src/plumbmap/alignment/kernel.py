@@ -20,12 +20,16 @@ class Places:
     """The chord of a line (0 or more), or the rigid group (negative), that a place belongs to."""
     bulge: np.ndarray
     """How free the chord is here, from 0 at its ends to 1."""
+    corners: np.ndarray
+    """The nodes at the chord's two ends."""
+    shares: np.ndarray
+    """How much of each of those corners' own error is felt here."""
 
     def __len__(self) -> int:
         return len(self.xy)
 
     def __getitem__(self, index: np.ndarray) -> Places:
-        return Places(self.xy[index], self.piece[index], self.bulge[index])
+        return Places(*(values[index] for values in vars(self).values()))
 
 
 class Pairs(NamedTuple):
@@ -34,11 +38,14 @@ class Pairs(NamedTuple):
     distance: np.ndarray
     chord: np.ndarray
     group: np.ndarray
+    corner: np.ndarray
 
     @classmethod
     def of(cls, a: Places, b: Places) -> Pairs:
         same = a.piece[:, None] == b.piece
-        return cls(cdist(a.xy, b.xy), same * np.outer(a.bulge, b.bulge), same & (b.piece < 0))
+        nodes = np.intersect1d(a.corners[a.shares > 0], b.corners[b.shares > 0])
+        left, right = (((p.corners[..., None] == nodes) * p.shares[..., None]).sum(1) for p in (a, b))
+        return cls(cdist(a.xy, b.xy), same * np.outer(a.bulge, b.bulge), same & (b.piece < 0), left @ right.T)
 
 
 def matern(distance: np.ndarray, length: float) -> np.ndarray:
@@ -56,6 +63,9 @@ def smooth_matern(distance: np.ndarray, length: float) -> np.ndarray:
 class Kernel(NamedTuple):
     """Each component of the displacement is an independent sum of these terms; sizes are standard deviations.
 
+    ``broad`` and ``fine`` depend on position alone. ``chord`` and ``corner`` are careless digitising: a straight
+    segment across a bend, and a vertex clicked in the wrong place. ``group`` is a footprint that is off by itself.
+
     ``nuisance`` is not displacement. It is how far a feature *appears* from where it is, through shadow or a worn
     verge. It runs together over neighbouring stations, which is why many of them cannot shrink a band to nothing.
     """
@@ -66,15 +76,26 @@ class Kernel(NamedTuple):
     fine_length: float
     chord: float
     group: float
+    corner: float
     nuisance: float
 
     @classmethod
     def initial(cls, max_shift: float) -> Kernel:
-        return cls(max_shift / 4, 5 * max_shift, max_shift / 12, 1.5 * max_shift, max_shift / 16, max_shift / 16, 0.6)
+        return cls(
+            max_shift / 4,
+            5 * max_shift,
+            max_shift / 12,
+            1.5 * max_shift,
+            max_shift / 16,
+            max_shift / 16,
+            max_shift / 16,
+            0.6,
+        )
 
     def covariance(self, pairs: Pairs, *, apparent: bool = False) -> np.ndarray:
         total = self.broad**2 * smooth_matern(pairs.distance, self.broad_length)
         total += (self.fine**2 + self.chord**2 * pairs.chord) * matern(pairs.distance, self.fine_length)
+        total += self.corner**2 * pairs.corner
         if pairs.group.any():
             total += self.group**2 * pairs.group
         if apparent:
@@ -82,7 +103,8 @@ class Kernel(NamedTuple):
         return total
 
     def variance(self, places: Places) -> np.ndarray:
-        return self.broad**2 + self.fine**2 + (self.chord * places.bulge) ** 2 + self.group**2 * (places.piece < 0)
+        own = (self.chord * places.bulge) ** 2 + self.corner**2 * (places.shares**2).sum(1)
+        return self.broad**2 + self.fine**2 + own + self.group**2 * (places.piece < 0)
 
     def gradient(self, pairs: Pairs, weights: np.ndarray) -> np.ndarray:
         """Derivative of ``(weights * apparent covariance).sum()`` by the logarithm of each parameter."""
@@ -96,5 +118,6 @@ class Kernel(NamedTuple):
             np.vdot(fine * (self.fine**2 + self.chord**2 * pairs.chord), y * y / (1 + y)),
             2 * self.chord**2 * np.vdot(fine, pairs.chord),
             2 * self.group**2 * weights[pairs.group].sum(),
+            2 * self.corner**2 * np.vdot(weights, pairs.corner),
             2 * self.nuisance**2 * np.vdot(weights, matern(d, NUISANCE_LENGTH_PX)),
         ])  # fmt: skip

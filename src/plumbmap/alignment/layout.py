@@ -19,6 +19,8 @@ from plumbmap.errors import InputError
 MAX_STATIONS = 5_000_000
 VERTEX_SPACING_PX = 4.0
 RIGID_PX = 1024
+SPARSE_PX = 60
+"""A chord this long is wholly free in its middle."""
 FADE = (1, 4)
 """Off the image, corrections fade out between these multiples of the largest shift."""
 
@@ -114,19 +116,32 @@ class Layout:
         return self._places(at.positions(self.paths.xy), at.arc, at.path, self.group[at.path])
 
     @cached_property
-    def _corner_arcs(self) -> np.ndarray:
-        return self.paths.arc[self.paths.corners(0.05)]
+    def _corners(self) -> np.ndarray:
+        return np.flatnonzero(self.paths.corners(0.05))
 
     def _places(self, xy: np.ndarray, arc: np.ndarray, path: np.ndarray, group: np.ndarray) -> Places:
-        """A straight chord drawn across a bend is off by most in its middle, and by more the longer it is."""
-        corners = np.append(self._corner_arcs, np.inf)
-        chord = np.searchsorted(corners, arc, side="right") - 1
-        before, after = arc - corners[chord], np.minimum(corners[chord + 1] - arc, 1e9)
-        bulge = np.minimum(4 * before * after / np.maximum(before + after, 1e-9) / 60, 1) * ~self.paths.is_ring[path]
-        rigid = group >= 0
+        """Lines drawn with few vertices are freer: between their corners, and at them."""
+        paths, corners, rigid = self.paths, self._corners, group >= 0
+        chord = np.searchsorted(paths.arc[corners], arc, side="right") - 1
+        ends = np.stack([chord, np.minimum(chord + 1, len(corners) - 1)], axis=1)
+        before, after = np.abs(arc[:, None] - paths.arc[corners[ends]]).T
+        length, loose = np.maximum(before + after, 1e-9), ~paths.is_ring[path] & ~rigid
+        bulge = np.minimum(4 * before * after / length / SPARSE_PX, 1) * loose
+        along = np.stack([1 - before / length, before / length], axis=1)
+        shares = along * self._sparseness[corners[ends]] * loose[:, None]
         xy = xy.copy()
         xy[rigid] = self.centres[group[rigid]]
-        return Places(xy, np.where(rigid, -1 - group, chord), np.where(rigid, 0, bulge))
+        return Places(xy, np.where(rigid, -1 - group, chord), bulge, paths.node[corners[ends]], shares)
+
+    @cached_property
+    def _sparseness(self) -> np.ndarray:
+        """For each corner, from 0 among close vertices to 1 between long chords."""
+        paths, corners = self.paths, self._corners
+        lengths = np.diff(paths.arc[corners]) * (np.diff(paths.path[corners]) == 0)
+        longest = np.zeros(len(paths.xy))
+        np.maximum.at(longest, paths.node[np.append(corners[:-1], corners[1:])], np.tile(lengths, 2))
+        longest[paths.node[paths.is_ring[paths.path]]] = 0
+        return np.clip(3 * longest / SPARSE_PX - 0.5, 0, 1)[paths.node]
 
     def allowed(self, shift: np.ndarray) -> np.ndarray:
         """The part of a per-vertex shift that may be applied: within the limit, on the image, and off locked nodes."""
@@ -174,7 +189,8 @@ def _only_where(noded: Paths, paths: Paths, wanted: np.ndarray) -> Paths:
     """The paths of ``noded`` that are wanted, and the rest from ``paths``: footprints need no added vertex."""
     keep = wanted[noded.path], ~wanted[paths.path]
     xy, given, path = (
-        np.concatenate([getattr(noded, name)[keep[0]], getattr(paths, name)[keep[1]]]) for name in ("xy", "given", "path")
+        np.concatenate([getattr(noded, name)[keep[0]], getattr(paths, name)[keep[1]]])
+        for name in ("xy", "given", "path")
     )
     order = np.argsort(path, kind="stable")
     return Paths(xy[order], given[order], path[order], paths.part, paths.part_row, paths.part_dimension)
@@ -207,7 +223,9 @@ def _groups(paths: Paths, angular: np.ndarray) -> np.ndarray:
     rows = paths.part_row[angular]
     same_row = np.flatnonzero(np.diff(rows) == 0)
     a, b = np.append(a[touch], same_row), np.append(b[touch], same_row + 1)
-    count, member = connected_components(sparse.coo_array((np.ones(len(a)), (a, b)), (len(shapes),) * 2), directed=False)
+    count, member = connected_components(
+        sparse.coo_array((np.ones(len(a)), (a, b)), (len(shapes),) * 2), directed=False
+    )
     low, high = _bounds(shapely.bounds(shapes).reshape(-1, 2), np.repeat(member, 2), count)
     small = (high - low).max(1) <= RIGID_PX
     group = np.full(len(angular), -1)

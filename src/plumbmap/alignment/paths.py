@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from scipy.spatial import cKDTree
 
-from plumbmap.io.vectors import simple_parts
+from plumbmap.io.vectors import only, simple_parts
 
 TOUCH_PX = 1e-3
 
@@ -39,7 +39,7 @@ class Paths:
     def of(cls, pixels: np.ndarray, given: np.ndarray) -> Paths:
         """From the same features in pixels and in their own CRS. Those that are None in pixels are left out."""
         coordinates = []
-        for shapes in (np.where(shapely.is_missing(pixels), None, given), pixels):
+        for shapes in (only(given, ~shapely.is_missing(pixels)), pixels):
             parts, rows = simple_parts(shapes)
             dimension = shapely.get_dimensions(parts)
             rings, ring_part = shapely.get_rings(parts, return_index=True)

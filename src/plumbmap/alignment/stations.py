@@ -46,7 +46,9 @@ class Stations:
 
     def spread(self, xy: np.ndarray, count: int) -> np.ndarray:
         """``count`` points evenly over each stretch: ``(station, count, 2)``."""
-        return self.paths.along(xy, self.arc[:, None] + self.stretch[:, None] * ((np.arange(count) + 0.5) / count - 0.5))
+        return self.paths.along(
+            xy, self.arc[:, None] + self.stretch[:, None] * ((np.arange(count) + 0.5) / count - 0.5)
+        )
 
     def normals(self, xy: np.ndarray) -> np.ndarray:
         """Unit normals of the stretches, pointing out of polygons."""

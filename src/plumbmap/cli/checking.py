@@ -23,7 +23,7 @@ def inspect(files: tuple[str, ...], band: tuple[str, ...], **given: Any) -> None
 @click.command()
 @click.argument("result", metavar="DIR")
 @click.argument("reference")
-@options.output(required=False, help="Output folder. [default: DIR/evaluation]")
+@options.output("DIR/evaluation")
 @options.settings(EvaluateSettings)
 def evaluate(result: str, reference: str, **given: Any) -> None:
     """Score a result against a mask, vectors or a table."""

@@ -22,7 +22,9 @@ def train(files: tuple[str, ...], band: tuple[str, ...], **given: Any) -> None:
     """Train a calibrated segmentation model."""
     result = plumbmap.train(*options.image_and_labels(files, band), **options.typed(given))
     summary = result.summary
-    printing.pairs({"Classes": summary["classes"], "Steps": summary["steps"], "Held-out IoU": summary["held_out"]["iou"]})
+    printing.pairs(
+        {"Classes": summary["classes"], "Steps": summary["steps"], "Held-out IoU": summary["held_out"]["iou"]}
+    )
     printing.closing(result)
 
 

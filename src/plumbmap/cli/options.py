@@ -17,20 +17,25 @@ WHOLE_ITEMS = ("vary", "fix")
 """Repeated options whose values hold commas of their own."""
 
 files = click.argument("files", nargs=-1, metavar="")
-bands = click.option("--band", multiple=True, metavar="NAME=FILE", help="One band's file, in place of IMAGE. Repeat it.")
+bands = click.option(
+    "--band", multiple=True, metavar="NAME=FILE", help="One band's file, in place of IMAGE. Repeat it."
+)
 zones = click.option("--zones", metavar="FILE", help="Polygons to total the areas by.")
 exclude = click.option("--exclude", metavar="FILE", help="Polygons or a mask of ground to report as not observed.")
 
 
-def output(**how: Any) -> Decorator:
-    folder = click.option("-o", "--out", metavar="DIR", **({"required": True, "help": "Output folder."} | how))
+def output(default: str | None = None) -> Decorator:
+    text = "Output folder." + f" [default: {default}]" * bool(default)
+    folder = click.option("-o", "--out", metavar="DIR", required=default is None, help=text)
     overwrite = click.option("--overwrite", is_flag=True, help="Replace the results in the output folder.")
     return lambda function: folder(overwrite(function))
 
 
 def settings(kind: type[Settings]) -> Decorator:
     def decorate(function: Any) -> Any:
-        function = click.option("--settings", metavar="FILE", help="A run.json, or JSON settings, to start from.")(function)
+        function = click.option("--settings", metavar="FILE", help="A run.json, or JSON settings, to start from.")(
+            function
+        )
         for name, field in reversed(kind.model_fields.items()):
             flag, annotation = "--" + name.replace("_", "-"), field.annotation
             if get_origin(annotation) in (Union, UnionType):
@@ -55,7 +60,9 @@ def settings(kind: type[Settings]) -> Decorator:
 def typed(options: Mapping[str, Any]) -> dict[str, Any]:
     """Only what the user gave, so that defaults do not override ``--settings``."""
     context = click.get_current_context()
-    given = {name: value for name, value in options.items() if context.get_parameter_source(name) != ParameterSource.DEFAULT}
+    given = {
+        name: value for name, value in options.items() if context.get_parameter_source(name) != ParameterSource.DEFAULT
+    }
     for name, value in given.items():
         if isinstance(value, tuple) and name not in WHOLE_ITEMS:
             given[name] = [item.strip() for text in value for item in text.split(",") if item.strip()]

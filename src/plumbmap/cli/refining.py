@@ -36,13 +36,13 @@ def refine(files: tuple[str, ...], band: tuple[str, ...], **given: Any) -> None:
         "Local corrections": f"{summary['local_shift']:.2f} {unit} on average",
         "95% band": f"{summary['band_half_width']:.2f} {unit} either side (median)",
         "Settings used": [f"{name.replace('_', ' ')} {value:.3g} {unit}" for name, value in summary["chosen"].items()],
-        "Network check": [f"{count} {name}" for name, count in faults.items()] or "nothing torn, looped or newly crossed",
+        "Network check": [f"{count} {name}" for name, count in faults.items()] or "nothing new",
     })  # fmt: skip
     printing.closing(result)
 
 
 @click.command()
-@options.output(required=False, help="Output folder. [default: plumbmap-demo]")
+@options.output("plumbmap-demo")
 @options.settings(DemoSettings)
 def demo(**given: Any) -> None:
     """Try both jobs on generated scenes."""

@@ -62,11 +62,15 @@ def _call(work: Callable[[Item], Any], item: Item) -> Any:
     return work(item)
 
 
-def _on_cluster(work: Callable[[Item], Any], items: Sequence[Item], take: Callable[[Item, Any], None], address: str) -> None:
+def _on_cluster(
+    work: Callable[[Item], Any], items: Sequence[Item], take: Callable[[Item, Any], None], address: str
+) -> None:
     try:
         from distributed import Client, as_completed
     except ImportError as error:
-        raise InputError("--scheduler needs dask.distributed. Install plumbmap with its 'distributed' extra.") from error
+        raise InputError(
+            "--scheduler needs dask.distributed. Install plumbmap with its 'distributed' extra."
+        ) from error
     try:
         client = Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:

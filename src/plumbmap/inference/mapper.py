@@ -42,7 +42,11 @@ class Mapper:
             raise InputError("The sample layers need a model with uncertainty; this one has --uncertainty none.")
         working = as_trained(scene, description)
         if len(working.names) < len(inputs.bands):
-            log.warning("%s lacks %s, so the map is less sure than it could be.", scene.label, ", ".join(inputs.optional).upper())
+            log.warning(
+                "%s lacks %s, so the map is less sure than it could be.",
+                scene.label,
+                ", ".join(inputs.optional).upper(),
+            )
         variant = description.variant(len(working.names))
         if not variant.calibration.pixels:
             log.warning("The model was never calibrated, so its probabilities and extents promise nothing.")
@@ -51,7 +55,8 @@ class Mapper:
         if (trust := familiarity.trust(share)) < 1:
             log.warning(
                 "%.0f%% of %s looks unlike the model's training data. Confidence has been lowered and the extents "
-                "widened. Check the units and the bands, or adapt the model with local labels.", 100 * share, scene.label,
+                "widened. Check the units and the bands, or adapt the model with local labels.",
+                100 * share, scene.label,
             )  # fmt: skip
         return cls(working.on(scene.grid), working, TileModel(model, variant.calibration, trust, settings), share)
 

@@ -23,7 +23,7 @@ Layers = dict[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class TileModel:
-    """``trust`` below 1 draws probabilities toward the best estimate's threshold, which leaves that estimate as it is."""
+    """``trust`` below 1 draws probabilities toward the best estimate's threshold, which keeps that estimate."""
 
     model: Model
     calibration: Calibration

@@ -47,7 +47,8 @@ class TileStore:
         with MemoryFile() as memory:
             with memory.open(
                 driver="GTiff", count=len(stack), height=window.height, width=window.width, dtype="uint8",
-                transform=self.grid.part(window).transform, tiled=True, interleave="band", compress="zstd", zstd_level=1,
+                transform=self.grid.part(window).transform, tiled=True, interleave="band",
+                compress="zstd", zstd_level=1,
             ) as dataset:  # fmt: skip
                 dataset.write(stack)
             write_whole(self.path(window), memory.read())
@@ -99,7 +100,10 @@ class TileStore:
                 for code in range(max(colours) + 1):
                     SubElement(table, "Entry", {f"c{i}": str(c) for i, c in enumerate(colours[code], 1)})
             for window in self.windows:
-                source, size = SubElement(band, "SimpleSource"), {"xSize": str(window.width), "ySize": str(window.height)}
+                source, size = (
+                    SubElement(band, "SimpleSource"),
+                    {"xSize": str(window.width), "ySize": str(window.height)},
+                )
                 SubElement(source, "SourceFilename", relativeToVRT="1").text = self.path(window).name
                 SubElement(source, "SourceBand").text = str(index)
                 SubElement(source, "SrcRect", size, xOff="0", yOff="0")

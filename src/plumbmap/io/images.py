@@ -104,7 +104,11 @@ def _file(path: Path) -> Source:
             tags[f"unit{i}"] = f"{dataset.units[i] or ''} {own.get('units', '')} {text or ''}"
         integer, nodata = np.dtype(dataset.dtypes[0]).kind in "iu", dataset.nodata
     names = [
-        name if name and described.count(name) == 1 else colour if colour in ("red", "green", "blue") else f"band{i + 1}"
+        name
+        if name and described.count(name) == 1
+        else colour
+        if colour in ("red", "green", "blue")
+        else f"band{i + 1}"
         for i, (name, colour) in enumerate(zip(described, colours))
     ]
     from_file = band_name(path.stem)
@@ -142,9 +146,11 @@ def _from_xarray(image: Any) -> Source:
     array = image.to_dataarray("band") if hasattr(image, "data_vars") else image
     array = array.squeeze([d for d in array.dims[:-2] if array.sizes[d] == 1 and d != "band"])
     array = array.transpose(..., array.rio.y_dim, array.rio.x_dim)
-    nodata, scale, offset = array.rio.nodata, array.attrs.get("scale_factor", 1), array.attrs.get("add_offset", 0)
-    placement, attrs = (array.rio.transform(recalc=True), array.rio.crs), array.attrs
-    if (scale, offset) != (1, 0):
+    nodata, placement, attrs = array.rio.nodata, (array.rio.transform(recalc=True), array.rio.crs), array.attrs
+    # rioxarray gives one scale where the bands share it, and one for each band where they differ.
+    scale = np.reshape(attrs.get("scales", attrs.get("scale_factor", 1)), (-1, 1, 1)[-array.ndim :])
+    offset = np.reshape(attrs.get("offsets", attrs.get("add_offset", 0)), (-1, 1, 1)[-array.ndim :])
+    if (scale != 1).any() or offset.any():
         array, nodata = array.where(array != nodata) * scale + offset, None
     source = _from_array(array.data, *placement)
     labels = np.atleast_1d(array.coords["band"].values) if "band" in array.coords else np.array([0])

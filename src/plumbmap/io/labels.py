@@ -19,7 +19,7 @@ from plumbmap.io.images import open_source
 from plumbmap.io.placement import extent, in_pixels, require_overlap
 from plumbmap.io.scene import Scene
 from plumbmap.io.source import Source
-from plumbmap.io.vectors import field, is_vector, label_of, read_vectors, simple_parts
+from plumbmap.io.vectors import field, is_vector, label_of, only, read_vectors, simple_parts
 from plumbmap.settings import LabelSettings
 
 UNKNOWN = -1
@@ -147,7 +147,11 @@ def open_mask(image: Any, scene: Scene, ignore: tuple[int, ...] = (), *, must_ov
     source, grid = open_source(image), scene.grid
     if len(source.names) > 1:
         raise InputError(f"{source.label} has {len(source.names)} bands; a mask has one.")
-    if source.grid.crs is None and source.grid.transform.is_identity and source.grid.shape == scene.sources[0].grid.shape:
+    if (
+        source.grid.crs is None
+        and source.grid.transform.is_identity
+        and source.grid.shape == scene.sources[0].grid.shape
+    ):
         source = replace(source, grid=scene.sources[0].grid)  # a plain picture painted over the image
     one_sided = (source.grid.crs is None) != (grid.crs is None)
     if one_sided or (must_overlap and 0 in grid.covering(source.grid).overlap(grid.window).shape):
@@ -172,7 +176,7 @@ def open_labels(
     names = class_names(frame, settings.class_field)
     half_width = widths(frame, settings, DEFAULT_WIDTH_PX * scene.grid.pixel_size) / 2
     reach = scene.grid.window.grown(NEAR_PX + int(half_width.max(initial=0) / min(scene.grid.pixel_sides)))
-    parts, rows = simple_parts(shapely.make_valid(np.where(shapely.intersects(reach.box, shapes), shapes, None)))
+    parts, rows = simple_parts(shapely.make_valid(only(shapes, shapely.intersects(reach.box, shapes))))
     # Lines are buffered on the ground, since pixels need not be square.
     to_ground, lines = scene.grid.centre_jacobian.T, shapely.get_dimensions(parts) < 2
     buffered = shapely.buffer(shapely.transform(parts[lines], lambda xy: xy @ to_ground), half_width[rows[lines]])

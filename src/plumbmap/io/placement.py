@@ -8,8 +8,7 @@ import geopandas as gpd
 import numpy as np
 import shapely
 from pyproj import CRS
-from pyproj.aoi import AreaOfInterest
-from pyproj.transformer import TransformerGroup
+from pyproj.transformer import AreaOfInterest, TransformerGroup
 
 from plumbmap.errors import InputError
 from plumbmap.grid import Grid, crs_name
@@ -80,7 +79,8 @@ def datum_step(crs: str | None, grid: Grid) -> str | None:
     step = f"{source.name} to {target.name}, {quality}"
     if accuracy < 0 or accuracy > grid.pixel_size:
         log.warning(
-            "The datum step from the labels to the image (%s) is coarser than a pixel, and will look like label error.%s",
+            "The datum step from the labels to the image (%s) is coarser than a pixel, "
+            "and will look like label error.%s",
             step,
             "" if group.best_available else " PROJ has a better one that needs a grid file: see `pyproj sync`.",
         )

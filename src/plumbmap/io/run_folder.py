@@ -55,7 +55,9 @@ class Result:
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"{path} is damaged or is not plumbmap's.") from error
         if newer:
-            raise InputError(f"{path} has format {run['format']}; this plumbmap reads up to {FORMAT}. Upgrade plumbmap.")
+            raise InputError(
+                f"{path} has format {run['format']}; this plumbmap reads up to {FORMAT}. Upgrade plumbmap."
+            )
         return cls(Path(folder), run, keep_alive)
 
     @property

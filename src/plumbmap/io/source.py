@@ -100,7 +100,9 @@ class Source:
         whole = self._padded(self.grid.window) if math.prod(self.grid.shape) * len(self.names) <= 2**22 else None
         for across in (6, 24):
             windows = spread(self.grid, across)
-            squares = np.stack([self._padded(w) if whole is None else w.cut(whole, self.grid.window) for w in windows], 1)
+            squares = np.stack(
+                [self._padded(w) if whole is None else w.cut(whole, self.grid.window) for w in windows], 1
+            )
             if np.isfinite(squares).any():
                 break
         return squares

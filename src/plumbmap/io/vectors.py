@@ -120,7 +120,9 @@ def free_name(wanted: str, taken: Iterable[Any]) -> str:
     return next(name for name in names if name.lower() not in lowered)
 
 
-def write_layer(frame: gpd.GeoDataFrame, path: Path, layer: str, *, append: bool = False, kind: str | None = None) -> None:
+def write_layer(
+    frame: gpd.GeoDataFrame, path: Path, layer: str, *, append: bool = False, kind: str | None = None
+) -> None:
     """Add a layer to a GeoPackage. Its key and geometry columns take names that no field has."""
     names: list[str] = []
     for column in frame.columns:
@@ -168,6 +170,11 @@ def matching(frame: gpd.GeoDataFrame, condition: str | None) -> np.ndarray:
 
 def geometries(frame: gpd.GeoDataFrame) -> np.ndarray:
     return np.array(frame.geometry.array, dtype=object)
+
+
+def only(shapes: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The same rows, with None in place of those that are not kept."""
+    return np.where(kept, shapes, np.array(None))
 
 
 def simple_parts(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,10 @@ def classification(confusion: np.ndarray) -> dict[str, float]:
     """From counts by (true, predicted), with the background first. Several classes are pooled."""
     total, right = confusion.sum(), np.trace(confusion[1:, 1:])
     said, true = confusion[:, 1:].sum(), confusion[1:].sum()
-    accuracy, chance = ratio(np.trace(confusion), total), ratio(confusion.sum(0) @ confusion.sum(1).astype(float), float(total) ** 2)
+    accuracy, chance = (
+        ratio(np.trace(confusion), total),
+        ratio(confusion.sum(0) @ confusion.sum(1).astype(float), float(total) ** 2),
+    )
     return {
         "accuracy": accuracy,
         "precision": ratio(right, said),
@@ -39,11 +42,14 @@ def accuracy_versus_uncertainty(cases: Sequence[float] | np.ndarray) -> dict[str
     return {"avu_accurate": kept, "avu_inaccurate": flagged, "avu": harmonic, "avu_eq9": ratio(ac + iu, sum(cases))}
 
 
-def patch_cases(right: np.ndarray, certainty: np.ndarray, known: np.ndarray, size: int, accuracy: float, threshold: float) -> np.ndarray:
+def patch_cases(
+    right: np.ndarray, certainty: np.ndarray, known: np.ndarray, size: int, accuracy: float, threshold: float
+) -> np.ndarray:
     """Counts of CASES over patches, each judged by the mean of its known pixels (Mukhoti and Gal 2018)."""
     rows, cols = (np.arange(0, n, size) for n in known.shape)
     count, hits, sure = (
-        np.add.reduceat(np.add.reduceat(np.where(known, x, 0).astype(float), rows), cols, axis=1) for x in (known, right, certainty)
+        np.add.reduceat(np.add.reduceat(np.where(known, x, 0).astype(float), rows), cols, axis=1)
+        for x in (known, right, certainty)
     )
     case = 2 * (hits <= accuracy * count) + (sure < threshold * count - 1e-9)
     return np.bincount(case[count > 0], minlength=4)

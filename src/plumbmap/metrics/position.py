@@ -20,7 +20,9 @@ def in_metres(layers: Sequence[gpd.GeoDataFrame | gpd.GeoSeries]) -> list[np.nda
         return [geometries(layer) for layer in layers]
     geodetic = layers[0].crs.geodetic_crs
     lon, lat = np.median(layers[0].geometry.to_crs(4326).get_coordinates(), axis=0)
-    local = CRS(proj="stere", lon_0=lon, lat_0=lat, a=geodetic.ellipsoid.semi_major_metre, b=geodetic.ellipsoid.semi_minor_metre)
+    local = CRS(
+        proj="stere", lon_0=lon, lat_0=lat, a=geodetic.ellipsoid.semi_major_metre, b=geodetic.ellipsoid.semi_minor_metre
+    )
     return [geometries(layer.to_crs(layers[0].crs).to_crs(local)) for layer in layers]
 
 
@@ -38,7 +40,7 @@ def _points(outlines: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def distances(shapes: np.ndarray, reference: np.ndarray, step: float, by_row: bool) -> tuple[np.ndarray, ...]:
-    """Distances at even steps, both ways if ``by_row``; and the reference's points with the row that should hold each."""
+    """Distances at even steps, both ways if ``by_row``; and reference points, with the row that should hold each."""
     ours, theirs = _outlines(shapes), _outlines(reference)
     points, rows = _points(ours, step)
     if by_row:

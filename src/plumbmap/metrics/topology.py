@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from plumbmap.io.vectors import simple_parts
+from plumbmap.io.vectors import only, simple_parts
 
 
 def _lines(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,11 +42,15 @@ def changes(before: np.ndarray, after: np.ndarray, tolerance: float) -> tuple[di
     (_, node), (xy, _) = _ends(before, tolerance), _ends(after, tolerance)
     torn = np.linalg.norm(xy - xy[np.unique(node, return_index=True)[1][node]], axis=1) > 10 * tolerance
     crossed = np.array(sorted(crossings(after) - crossings(before)), int)
-    looped = shapely.is_simple(before) & shapely.is_valid(before) & ~(shapely.is_simple(after) & shapely.is_valid(after))
-    old, new = (shapely.make_valid(np.where(shapely.get_dimensions(before) == 2, s, None)) for s in (before, after))
+    looped = (
+        shapely.is_simple(before) & shapely.is_valid(before) & ~(shapely.is_simple(after) & shapely.is_valid(after))
+    )
+    old, new = (shapely.make_valid(only(s, shapely.get_dimensions(before) == 2)) for s in (before, after))
     pairs = np.unique(np.hstack([shapely.STRtree(s).query(s, "intersects") for s in (old, new)]), axis=1)
     a, b = pairs[:, pairs[0] < pairs[1]]
-    was, now = (shapely.area(shapely.intersection(s[a], s[b])) > 10 * tolerance * shapely.length(s[a]) for s in (old, new))
+    was, now = (
+        shapely.area(shapely.intersection(s[a], s[b])) > 10 * tolerance * shapely.length(s[a]) for s in (old, new)
+    )
     borders = shapely.touches(old[a], old[b]) & (now | (shapely.distance(new[a], new[b]) > 10 * tolerance))
     counts = {
         "junctions_torn": len(set(node[torn])),

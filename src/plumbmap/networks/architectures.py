@@ -42,7 +42,7 @@ class Compact(Trunk):
     def __init__(self, make: MakeLayer, inputs: int, widths: Sequence[int]) -> None:
         super().__init__()
         self.width, self.shrink, self.stride = widths[0], 2, 2 ** len(widths)
-        self.halo = 6 * self.stride - 8
+        self.halo = 6 * self.stride - 7
         self.encoder = Encoder(make, 4 * inputs, widths)
         self.narrow = nn.ModuleList(make(b, a, 1) for a, b in zip(widths, widths[1:]))
         self.merge = nn.ModuleList(make(a, a) for a in widths[:-1])

@@ -53,7 +53,9 @@ class Estimate:
 
     def movement_from(self, other: Estimate) -> float:
         """Mean distance, across the line, between two estimates."""
-        return float(np.abs(((self.station_shift - other.station_shift) * self.normals).sum(1))[self.layout.visible].mean())
+        return float(
+            np.abs(((self.station_shift - other.station_shift) * self.normals).sum(1))[self.layout.visible].mean()
+        )
 
 
 class Method:

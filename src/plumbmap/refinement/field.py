@@ -22,8 +22,8 @@ STATIONS_A_LOOK = 2
 """Neighbouring stations see much the same pixels, so this many count as one independent look at the image."""
 CLARITY_PX = 30.0
 """Visibility is judged over this much line either way, since trees and shadows hide whole stretches."""
-FLOOR_PX = 0.3
-"""Added to every sigma: what a network's own idea of a feature's middle may be off by."""
+WIDENING, SCATTER_SHARE, FLOOR_PX, RIGID_FLOOR_PX = 1.6, 0.7, 0.1, 0.3
+"""From the field's sigma to the band's: see `Field.finish`."""
 
 
 class Field(Method):
@@ -45,7 +45,7 @@ class Field(Method):
         self.steps = ev.offsets(layout.max_shift, ev.PROFILE_STEP_PX)
         self.kernel = Kernel.initial(layout.max_shift)
         self.look_px = STATIONS_A_LOOK * self.default_spacing(layout.max_shift)
-        self.reading = ev.Reading()
+        self.reading, self.scatter = ev.Reading(), np.zeros(len(layout.stations))
         self.field: Displacement | None = None
 
     @staticmethod
@@ -65,10 +65,16 @@ class Field(Method):
         return estimate
 
     def finish(self, estimate: Estimate) -> Estimate:
+        """Untangle the lines, and make sigma honest.
+
+        The field's own sigma is too small for a band. Its Gaussian sites forget rival candidates, so errors have
+        heavier tails, and it cannot know of wiggles finer than it bends, which show as scatter of the evidence.
+        """
         shift = untangled(self.layout, estimate.shift)
         undone = np.linalg.norm(self.layout.stations.positions(shift - estimate.shift), axis=1)
-        sigma = np.sqrt(estimate.sigma**2 + undone**2 + FLOOR_PX**2)
-        return replace(estimate, shift=shift, sigma=sigma)
+        free = (WIDENING * estimate.sigma) ** 2 + (SCATTER_SHARE * self.scatter) ** 2 + FLOOR_PX**2
+        variance = np.where(self.group < 0, free, estimate.sigma**2 + RIGID_FLOOR_PX**2)
+        return replace(estimate, shift=shift, sigma=np.where(self.trusted, 0, np.sqrt(variance + undone**2)))
 
     def gather(self, estimate: Estimate, look: Look) -> tuple[np.ndarray, np.ndarray]:
         """Likelihood ratios along each station's normal, and log scores of each rigid group's translations."""
@@ -133,15 +139,17 @@ class Field(Method):
             mean = mean + self._turned(estimate, estimate.normals[self.free], self.field)[seen]
             self.reading = ev.Reading.fit(profiles[self.free[seen]], mean, variance)
         profiles = self.reading.likelihood(profiles)
-        evidence = ev.Evidence(profiles[self.free] ** weight, ev.Reading(1, 0.1).likelihood(flat).reshape(surfaces.shape))
+        evidence = ev.Evidence(
+            profiles[self.free] ** weight, ev.Reading(1, 0.1).likelihood(flat).reshape(surfaces.shape)
+        )
         normals = np.concatenate([estimate.normals[self.free], np.tile(np.eye(2), (len(self.groups), 1))])
         field = Displacement.prior(Design(self.places, normals, self.discs, self.kernel, limit / 3))
         if self.field:
             turned = self._turned(estimate, normals, self.field)
             field = field.condition(Sites(self.field.sites.value + turned, self.field.sites.precision / 4))
         anchors = self.trusted[self.observed]
-        low = Kernel(0.05, 25, 0.05, 5, 0.05, 0.05, 0.2)
-        high = Kernel(limit / 1.5, 1500, limit / 3, 100, limit / 2, limit / 3, 1.0)
+        low = Kernel(0.05, 25, 0.05, 5, 0.05, 0.05, 0.05, 0.2)
+        high = Kernel(limit / 1.5, 1500, limit / 3, 100, limit / 2, limit / 3, limit / 2, 1.0)
         field = ev.propagate(field, evidence, anchors, 4).refitted(Kernel.initial(limit), low, high)
         self.field = field = ev.propagate(field, evidence, anchors, 3)
         self.kernel = field.design.kernel
@@ -152,5 +160,8 @@ class Field(Method):
         offset = (stations.positions(shift) * estimate.normals).sum(1)
         column = np.clip(np.round((offset - self.steps[0]) / ev.PROFILE_STEP_PX), 0, len(self.steps) - 1).astype(int)
         support = np.maximum(1 - 1 / profiles[np.arange(len(stations)), column], 0)
-        unseen = float(np.sqrt(self.kernel.broad**2 + self.kernel.fine**2 + (field.layer.mean**2).mean()))
+        away = self.steps.astype(np.float32) - offset[:, None].astype(np.float32)
+        nearest_peak = self.steps[(profiles * np.exp(-(away**2) / 18)).argmax(1)]
+        self.scatter = np.sqrt(np.maximum(stations.smoothed((nearest_peak - offset) ** 2, CLARITY_PX), 0))
+        unseen = float(np.sqrt(field.design.kernel.variance(self.places).mean() + (field.layer.mean**2).mean()))
         return Estimate(layout, shift, np.where(self.trusted, 0, sigma), support, unseen, field.layer.mean, self.kernel)

@@ -25,9 +25,7 @@ class Lessons:
     pixels only if it is held out itself.
     """
 
-    def __init__(
-        self, estimate: Estimate, survey: Survey, classes: int, traces: bool, half_width: np.ndarray
-    ) -> None:
+    def __init__(self, estimate: Estimate, survey: Survey, classes: int, traces: bool, half_width: np.ndarray) -> None:
         self.estimate, self.survey, self.classes, self.traces = estimate, survey, classes, traces
         self.layout = layout = estimate.layout
         stations, paths = layout.stations, layout.paths
@@ -73,7 +71,9 @@ class Lessons:
                     enclosed |= inside
                     if self.inner[seen].any():
                         distance = self._nearest(seen[~self.inner[seen]], outer)[1]
-                    np.maximum(target[kind], special.ndtr(np.where(inside, distance, -distance) / sigma), out=target[kind])
+                    np.maximum(
+                        target[kind], special.ndtr(np.where(inside, distance, -distance) / sigma), out=target[kind]
+                    )
                 elif len(seen):
                     np.maximum(target[kind], within(distance, self.half_width[station], sigma), out=target[kind])
         target[: self.classes] /= np.maximum(target[: self.classes].sum(0), 1)

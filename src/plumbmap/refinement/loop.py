@@ -36,7 +36,7 @@ from plumbmap.training.schedule import paper_schedule
 METHODS: dict[str, type[Method]] = {
     "field": Field, "ruadl": RuaDL, "wssdl": WssDL, "patch": PatchDL, "self": SelfDL, "none": Method,
 }  # fmt: skip
-SETTLED_PX = 0.08
+SETTLED_PX = 0.04
 TRIES = 3
 """Rounds in which the networks may show that they learnt something."""
 CROP_PX, BATCH = 64, 12
@@ -170,7 +170,9 @@ class Rounds:
             if self.settings.schedule == "paper":
                 return paper_schedule(trainer, crops, loss, held)
             done = np.arange(steps) / steps
-            return trainer.run(crops, loss, map(cosine, 0.75 * (number + done) / total if method.cross_fitted else done))
+            return trainer.run(
+                crops, loss, map(cosine, 0.75 * (number + done) / total if method.cross_fitted else done)
+            )
 
         def teach_or_restore(fold: int) -> float:
             trainer, path = self.trainers[fold], self.checkpoints / f"round-{number}-{fold}.safetensors"

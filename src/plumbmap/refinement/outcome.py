@@ -53,7 +53,9 @@ class Outcome:
         plan, paths, shift = self.plan, self.plan.layout.paths, self.estimate.shift
         coordinates, given = paths.given.copy(), geometries(plan.frame)
         moved = shift.any(1)
-        before, after = (plan.scene.grid.from_pixels(xy[moved], crs_of(plan.frame)) for xy in (paths.xy, self.estimate.xy))
+        before, after = (
+            plan.scene.grid.from_pixels(xy[moved], crs_of(plan.frame)) for xy in (paths.xy, self.estimate.xy)
+        )
         coordinates[moved, :2] = paths.given[paths.node[moved], :2] + (after - before)
         changed = self.largest_shift > 0
         if plan.settings.drape:
@@ -101,7 +103,8 @@ class Outcome:
         rules = {
             "locked": layout.roles.locked,
             "outside image": drawn & (self._row_mean(seen, 0) == 0),
-            "no evidence": ~drawn | (self._row_mean(self.estimate.support * seen, 0) < LEAST_SUPPORT * self._row_mean(seen, 1)),
+            "no evidence": ~drawn
+            | (self._row_mean(self.estimate.support * seen, 0) < LEAST_SUPPORT * self._row_mean(seen, 1)),
             "at limit": self.largest_shift >= 0.98 * layout.max_shift,
             "unchanged": self.largest_shift < UNCHANGED_PX,
         }
@@ -126,13 +129,17 @@ class Outcome:
             "Stopped at the largest allowed shift": 5.0 * (self.status == "at limit"),
             "Nothing seen in the image": 2.0 * (self.status == "no evidence"),
             "Wide band": self.sigma / usual / 2,
-            "Moved far on weak evidence": 8 * self._row_mean(local * (1 - self.estimate.support), 0) / self.plan.layout.max_shift,
+            "Moved far on weak evidence": 8
+            * self._row_mean(local * (1 - self.estimate.support), 0)
+            / self.plan.layout.max_shift,
         }
 
     @cached_property
     def by_need(self) -> np.ndarray:
         """Rows on the image that could move, those most in need of review first."""
-        rows = np.intersect1d(self.plan.layout.stations.row, np.flatnonzero(~np.isin(self.status, ("locked", "outside image"))))
+        rows = np.intersect1d(
+            self.plan.layout.stations.row, np.flatnonzero(~np.isin(self.status, ("locked", "outside image")))
+        )
         return rows[np.argsort(-np.sum(list(self._concerns.values()), axis=0)[rows], kind="stable")]
 
     def review(self, count: int) -> list[dict[str, Any]]:
@@ -144,6 +151,7 @@ class Outcome:
             x, y = self.positions[own[doubt[own].argmax()]].round(1).tolist()
             names = [str(value)[:80] for value in frame[named].iloc[row].dropna()]
             reason = max(self._concerns, key=lambda name: self._concerns[name][row])
+            reason = reason if self._concerns[reason][row] > 0.7 else "Nothing unusual"
             shift, sigma = self.largest_shift[row] * self.scale[row], self.sigma[row] * self.scale[row]
             reason += f"; moved up to {shift:.1f} {unit}, ±{Z95 * sigma:.1f} {unit}"
             places.append({"name": ": ".join([f"Feature {row + 1}", *names]), "reason": reason, "x": x, "y": y})
@@ -176,7 +184,9 @@ class Outcome:
         names = {name: free_name(name, plan.frame.columns) for name in ours}
         refined = plan.frame.assign(**{names[name]: values for name, values in ours.items()})
         refined[plan.frame.geometry.name] = gpd.array.from_shapely(self.shapes, plan.frame.crs)
-        band = self.frame(self.band_pixels, feature=np.arange(len(refined)) + 1, sigma=ours["sigma"], status=self.status)
+        band = self.frame(
+            self.band_pixels, feature=np.arange(len(refined)) + 1, sigma=ours["sigma"], status=self.status
+        )
         band.geometry = shapely.make_valid(geometries(band), method="structure", keep_collapsed=False)
         stations = self.frame(
             shapely.points(self.positions), feature=rows + 1, shift=shift * self.scale[rows],

@@ -31,7 +31,9 @@ class ShiftedLoss:
         target, starts = torch.where(batch.weight > 0, batch.target, 0), (0, SHIFT_PX, 2 * SHIFT_PX)
         costs = [cross_entropy(log_p[..., r : r + rows, c : c + cols], target) for r in starts for c in starts]
         by_patch = F.avg_pool2d(torch.cat(costs, dim=1) * batch.weight, PATCH_PX, divisor_override=1)
-        return -(torch.logsumexp(-by_patch, dim=1) - torch.log(torch.tensor(9.0))).sum() / batch.weight.sum().clamp(min=1)
+        return -(torch.logsumexp(-by_patch, dim=1) - torch.log(torch.tensor(9.0))).sum() / batch.weight.sum().clamp(
+            min=1
+        )
 
 
 class PatchDL(Method):

@@ -62,7 +62,13 @@ class Plan:
                 network=architecture, inputs=inputs, classes=self.classes, traces=method.cross_fitted,
                 pixel_size=(self.pixel_size,) * 2 if scene.grid.crs else None,
             )  # fmt: skip
-        survey = Survey(Reader(scene, description.inputs), blocks, complete, label_io.complete_area(settings.withhold, scene), settings)
+        survey = Survey(
+            Reader(scene, description.inputs),
+            blocks,
+            complete,
+            label_io.complete_area(settings.withhold, scene),
+            settings,
+        )
         return Rounds(method(self.layout, settings, self.pixel_size), survey, description, checkpoints, self.given)
 
 
@@ -104,13 +110,19 @@ def make_plan(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: Refin
         raise InputError(f"--select and --follow leave no feature of {label} to look for in {scene.label}.")
     steps = settings.steps or default_steps(layout.stations.stretch[layout.visible].sum())
     used = {"max_shift": max_shift, "steps": steps, "loss": settings.loss or method.default_loss}
-    return Plan(scene, frame, layout, classes, settings.model_copy(update=used), datum_step(crs_of(frame), scene.grid), given)
+    return Plan(
+        scene, frame, layout, classes, settings.model_copy(update=used), datum_step(crs_of(frame), scene.grid), given
+    )
 
 
-def _classes(frame: gpd.GeoDataFrame, settings: RefineSettings, given: Model | None) -> tuple[tuple[str, ...], np.ndarray]:
+def _classes(
+    frame: gpd.GeoDataFrame, settings: RefineSettings, given: Model | None
+) -> tuple[tuple[str, ...], np.ndarray]:
     names, kind = np.unique(label_io.class_names(frame, settings.class_field), return_inverse=True)
     if len(names) > MAX_CLASSES:
-        raise InputError(f"The field {settings.class_field} has {len(names)} values; the limit is {MAX_CLASSES} classes.")
+        raise InputError(
+            f"The field {settings.class_field} has {len(names)} values; the limit is {MAX_CLASSES} classes."
+        )
     if given is None:
         return tuple(names.tolist()), kind
     known = given.description.classes

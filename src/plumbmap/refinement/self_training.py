@@ -26,4 +26,6 @@ class SelfDL(Method):
         sure = torch.nn.functional.avg_pool2d(confidence, PATCH_PX)[0, 0].numpy() > CONFIDENCE
         sure = sure.repeat(PATCH_PX, 0).repeat(PATCH_PX, 1) & patch.weight
         found = winner[0].numpy() == np.arange(1, p.shape[1])[:, None, None]
-        return patch._replace(target=np.where(sure & (patch.target.sum(0) < 0.5), found, patch.target).astype(np.float16))
+        return patch._replace(
+            target=np.where(sure & (patch.target.sum(0) < 0.5), found, patch.target).astype(np.float16)
+        )

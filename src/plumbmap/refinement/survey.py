@@ -58,7 +58,9 @@ def lay_out(layout: Layout, complete: Area, seed: int) -> list[Block]:
         fold = (row + col) % 2
         odd += fold
         own = own[np.lexsort(xy[own].round(3).T)]
-        blocks.append(Block(cell, Window.around(points).grown(margin).snapped(8), own, fold, fold == 1 and odd % 3 == 1))
+        blocks.append(
+            Block(cell, Window.around(points).grown(margin).snapped(8), own, fold, fold == 1 and odd % 3 == 1)
+        )
     return blocks
 
 
@@ -77,7 +79,9 @@ class Reader:
 
 
 class Survey:
-    def __init__(self, reader: Reader, blocks: list[Block], complete: Area, withheld: Area, cluster: ClusterSettings) -> None:
+    def __init__(
+        self, reader: Reader, blocks: list[Block], complete: Area, withheld: Area, cluster: ClusterSettings
+    ) -> None:
         self.reader, self.blocks, self.cluster = reader, blocks, cluster
         self.complete, self.withheld = complete, withheld
         self.image = Cache(reader, IMAGE_BYTES)

@@ -25,12 +25,19 @@ class Section:
 
 
 def write_page(
-    path: Path, title: str, run: Mapping[str, Any], cards: Mapping[str, Any], sections: Sequence[Section], view: Any = None
+    path: Path,
+    title: str,
+    run: Mapping[str, Any],
+    cards: Mapping[str, Any],
+    sections: Sequence[Section],
+    view: Any = None,
 ) -> None:
     path.write_text(render("page.html", title=title, run=run, cards=cards, sections=sections, view=view), "utf-8")
 
 
-def chart(title: str, x_label: str, rows: Sequence[Mapping[str, Any]], x: str, lines: Mapping[str, str]) -> dict[str, Any]:
+def chart(
+    title: str, x_label: str, rows: Sequence[Mapping[str, Any]], x: str, lines: Mapping[str, str]
+) -> dict[str, Any]:
     """A line chart of ``rows``; ``lines`` maps a column to its name in the legend."""
     values = np.array([[row[name] for name in (x, *lines)] for row in rows], float).reshape(-1, len(lines) + 1)
     x_ticks, y_ticks = _ticks(values[:, 0]), _ticks(values[:, 1:])
@@ -53,4 +60,10 @@ def _ticks(values: np.ndarray) -> np.ndarray:
 
 
 def reliability(curve: Sequence[Mapping[str, float]]) -> dict[str, Any]:
-    return chart("Reliability", "predicted probability", curve, "predicted", {"observed": "observed share", "predicted": "perfect"})
+    return chart(
+        "Reliability",
+        "predicted probability",
+        curve,
+        "predicted",
+        {"observed": "observed share", "predicted": "perfect"},
+    )

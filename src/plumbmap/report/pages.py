@@ -33,7 +33,9 @@ def training(path: Path, run: Mapping[str, Any], model: Model, held: Sequence[Ce
         pictures = [coloured(codes, palette.EXTENT) for codes in (labels, extent)]
         image = painter(cell.chip.scene, cell.window)(cell.window)
         examples.append((f"{cell.chip.scene.label}: image, labels, extents", data_url(strip([image, *pictures], 200))))
-    curves = chart("Loss", "step", summary["history"], "step", {"loss": "training", "held_out_loss": "held-out log loss"})
+    curves = chart(
+        "Loss", "step", summary["history"], "step", {"loss": "training", "held_out_loss": "held-out log loss"}
+    )
     cards = {
         "IoU on held-out ground": summary["held_out"]["iou"], "steps": summary["steps"],
         "blocks trained on": summary["training_blocks"], "blocks held out": len(held),
@@ -54,7 +56,10 @@ def mapping(folder: Path, run: Mapping[str, Any], sheet: Sheet) -> None:
         if name.startswith(("minimum", "best", "maximum", "unobserved"))
     }
     pictures = []
-    for name, caption in (("map", "For the field: map.pdf"), ("map_confidence", "For coordinators: map_confidence.pdf")):
+    for name, caption in (
+        ("map", "For the field: map.pdf"),
+        ("map_confidence", "For coordinators: map_confidence.pdf"),
+    ):
         with Image.open(folder / f"{name}.png") as image:
             pictures.append((caption, data_url(image.resize((1280, 905)))))
     meaning = (
@@ -78,7 +83,7 @@ def evaluation(path: Path, run: Mapping[str, Any], cases: Sequence[tuple[str, np
         rows = [row | {"clean chips": summary["clean"][row["score"]]} for row in rows]
     sections = [Section("Scores", rows=rows)]
     if "reliability" in summary:
-        key = "Grey: accurate and certain. Blue: accurate, uncertain. Orange: inaccurate, uncertain. Brown: inaccurate and certain."
+        key = " ".join(map("{}: {}.".format, ("Grey", "Blue", "Brown", "Orange"), palette.CASE_LABELS))
         pictures = [(name, data_url(coloured(codes, palette.CASES), "png")) for name, codes in cases]
         sections[:0] = [
             Section("Calibration", charts=[reliability(summary["reliability"])]),

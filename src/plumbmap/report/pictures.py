@@ -12,7 +12,7 @@ from plumbmap.report.palette import percentiles, rgb, stretched
 
 
 def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:
-    """A function from a window to RGB bytes: true colour, else the first band, else hillshade. One stretch serves all."""
+    """From a window to RGB bytes: true colour, else the first band, else hillshade. One stretch serves all."""
     names = scene.names
     pictures = [i for i, name in enumerate(names) if name != ELEVATION]
     if {"red", "green", "blue"} <= set(names):
@@ -25,7 +25,9 @@ def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:
         return np.repeat((down + right)[None, 1:-1, 1:-1], 3, axis=0)
 
     limits = percentiles(values(typical))
-    return lambda window: np.nan_to_num(255 * stretched(values(window), limits), nan=34).astype(np.uint8).transpose(1, 2, 0)
+    return lambda window: (
+        np.nan_to_num(255 * stretched(values(window), limits), nan=34).astype(np.uint8).transpose(1, 2, 0)
+    )
 
 
 def coloured(codes: np.ndarray, colours: Mapping[int, str]) -> np.ndarray:
@@ -37,4 +39,6 @@ def coloured(codes: np.ndarray, colours: Mapping[int, str]) -> np.ndarray:
 def strip(pictures: list[np.ndarray], side: int = 256) -> np.ndarray:
     """Pictures of one shape side by side, each thinned to about ``side`` pixels."""
     step = max(-(-max(pictures[0].shape[:2]) // side), 1)
-    return np.hstack([np.pad(picture[::step, ::step], ((0, 0), (0, 4), (0, 0)), constant_values=255) for picture in pictures])
+    return np.hstack(
+        [np.pad(picture[::step, ::step], ((0, 0), (0, 4), (0, 0)), constant_values=255) for picture in pictures]
+    )

@@ -20,7 +20,9 @@ def before_and_after(path: Path, scene: Scene, layers: Mapping[str, gpd.GeoDataF
     figure = Figure(figsize=(11, 5.8), dpi=110, layout="constrained")
     left, bottom, right, top = scene.grid.bounds
     picture = painter(scene, scene.grid.window)(scene.grid.window)
-    for axes, title, name, colour in zip(figure.subplots(1, 2), titles, ("original", "refined"), (palette.BEFORE, palette.AFTER)):
+    for axes, title, name, colour in zip(
+        figure.subplots(1, 2), titles, ("original", "refined"), (palette.BEFORE, palette.AFTER)
+    ):
         axes.imshow(picture, extent=(left, right, bottom, top))
         if name == "refined":
             layers["band"].plot(ax=axes, color=colour, alpha=0.35)

@@ -35,7 +35,10 @@ def write_review(path: Path, run: Mapping[str, Any], outcome: Outcome) -> None:
         chart("Learning", "round", rounds, "round", {"loss": "loss", "support": "evidence"}),
     ]
     network = summary["network"]
-    checks = [{"check": name.replace("_", " "), "before": before, "after": network["after"][name]} for name, before in network["before"].items()]
+    checks = [
+        {"check": name.replace("_", " "), "before": before, "after": network["after"][name]}
+        for name, before in network["before"].items()
+    ]
     checks += [{"check": name.replace("_", " "), "before": None, "after": n} for name, n in network["changes"].items()]
     sections = [
         Section("Status", rows=[summary["status"]]),
@@ -52,7 +55,9 @@ def _view(outcome: Outcome) -> dict[str, Any]:
     area = Window.around(stations).grown(96).overlap(scene.grid.window)
     windows = _windows(np.concatenate([np.array([(p["x"], p["y"]) for p in places]).reshape(-1, 2), stations]), area)
     paint = painter(scene, max(windows, key=lambda w: w.height * w.width) if windows else area)
-    shown = np.isin(np.arange(len(outcome.status)), outcome.by_need[:MOST_FEATURES]) & (outcome.status != "outside image")
+    shown = np.isin(np.arange(len(outcome.status)), outcome.by_need[:MOST_FEATURES]) & (
+        outcome.status != "outside image"
+    )
     before, after = (paths.parts(xy)[shown[paths.part_row]] for xy in (paths.xy, outcome.estimate.xy))
     return {
         "box": area.box.bounds,

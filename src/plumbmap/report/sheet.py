@@ -33,13 +33,15 @@ MAP_BOX = (15, 13, 196, 170)
 PANEL_LEFT, PANEL_WIDTH = 218, 71
 INK = "#10233f"
 STYLE = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 7.5, "text.color": INK, "hatch.linewidth": 0.5}
+DOTTED = ("#fdf0a6", "#f08a24")
+"""Doubtful dry ground is dotted, which tells it from water in grey print."""
 CONFIDENCE = (  # best estimate, least confidence, colour, label
     (True, 90, EXTENT[SURE], "{}, confidence 90% or more"),
     (True, 70, EXTENT[LIKELY], "{}, 70 to 89%"),
     (True, 0, EXTENT[POSSIBLE], "{}, below 70%"),
     (False, 90, None, "Absent, 90% or more (image shows)"),
-    (False, 70, "#fdf0a6", "Absent, 70 to 89%"),
-    (False, 0, "#d9690d", "Absent, below 70%"),
+    (False, 70, DOTTED[0], "Absent, 70 to 89%"),
+    (False, 0, DOTTED[1], "Absent, below 70%"),
 )
 
 
@@ -58,7 +60,10 @@ class Sheet:
 
 def print_maps(sheet: Sheet, folder: Path) -> None:
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        for name, audience, paint in (("map", "Field map", _extents), ("map_confidence", "Coordinators' map", _confidence)):
+        for name, audience, paint in (
+            ("map", "Field map", _extents),
+            ("map_confidence", "Coordinators' map", _confidence),
+        ):
             figure = Figure(figsize=(PAGE[0] / 25.4, PAGE[1] / 25.4), dpi=170)
             page = figure.add_axes((0, 0, 1, 1), xlim=(0, PAGE[0]), ylim=(0, PAGE[1]))
             page.set_axis_off()
@@ -96,15 +101,20 @@ def _picture(sheet: Sheet, paint: Callable[[Sheet], list[Key]]) -> tuple[np.ndar
     overview = sheet.overview
     grey = np.nan_to_num(stretched(overview.backdrop), nan=0.6)
     picture = np.repeat((168 + 84 * ndimage.uniform_filter(grey, 2)).astype(np.uint8)[..., None], 3, axis=2)
-    legend = []
-    for where, colour, label in paint(sheet):
-        if colour:
-            picture[where] = rgb(colour)
-        legend.append((colour, "", label))
     zoom = max(900 // max(grey.shape), 1)
-    picture, extent = (a.repeat(zoom, 0).repeat(zoom, 1) for a in (picture, overview.extent))
+
+    def enlarged(array: np.ndarray) -> np.ndarray:
+        return array.repeat(zoom, 0).repeat(zoom, 1)
+
+    picture, extent, legend = enlarged(picture), enlarged(overview.extent), []
     rows, cols = np.ogrid[: extent.shape[0], : extent.shape[1]]
     period = max(max(extent.shape) // 120, 5)
+    for where, colour, label in paint(sheet):
+        if colour:
+            picture[enlarged(where)] = rgb(colour)
+        if colour in DOTTED:
+            picture[enlarged(where) & (rows % period < period / 4) & (cols % period < period / 4)] = 40
+        legend.append((colour, "...." * (colour in DOTTED), label))
     patterns = (
         (extent == NORMAL, "#8fd0c4", "----", rows, "Normal water"),
         (extent >= EXCLUDED, "#ffffff", "////", rows + cols, "Not observed: state unknown"),
@@ -134,9 +144,12 @@ def _map(figure: Figure, sheet: Sheet, picture: np.ndarray) -> float:
     (x0, y0), (x1, y1) = (low + high) / 2 - half, (low + high) / 2 + half
     axes.set(xlim=(x0, x1), ylim=(y1, y0) if upright.transform.e > 0 else (y0, y1))
     degrees = bool(grid.crs and CRS(grid.crs).is_geographic)
-    for axis, signs in ((axes.xaxis, "EW"), (axes.yaxis, "NS")):
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(lambda v, _, s=signs: f"{abs(v):.7g}°{s[int(v < 0)]}" if degrees else f"{v:.9g}"))
+    for axis, signs, start, end in ((axes.xaxis, "EW", x0, x1), (axes.yaxis, "NS", y0, y1)):
+        ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(start, end))
+        axis.set_ticks(ticks[np.abs(ticks - (start + end) / 2) < 0.47 * (end - start)])
+        axis.set_major_formatter(
+            FuncFormatter(lambda v, _, s=signs: f"{abs(v):.7g}°{s[int(v < 0)]}" if degrees else f"{v:.9g}")
+        )
     axes.grid(color=INK, alpha=0.35, linewidth=0.4)
     axes.tick_params(labelsize=6.5, length=2.5)
     axes.tick_params("y", labelrotation=90)
@@ -164,7 +177,7 @@ def _short(text: str, length: int) -> str:
 def _header(page: Axes, sheet: Sheet, audience: str) -> None:
     page.add_patch(Rectangle((8, 187), 281, 16, fc=INK))
     page.text(12, 196, _short(sheet.title, 72), size=15, weight="bold", color="white")
-    page.text(12, 190, f"Situation as of {sheet.acquired}", size=9, color="white")
+    page.text(12, 190, sheet.acquired, size=9, color="white")
     page.text(285, 190, audience, size=9, color="white", ha="right")
 
 
@@ -193,7 +206,7 @@ def _panel(page: Axes, sheet: Sheet, legend: list[tuple[str | None, str, str]], 
     heading(f"{_short(sheet.subject, 20)} area ({unit.replace('2', '²')})")
     columns = {"minimum": "Min.", "best": "Best", "maximum": "Max.", "unobserved": "Unseen"}
     worst = sorted(sheet.areas[1:], key=lambda row: -row[f"maximum_{unit}"])[: 10 - len(legend)]
-    for row in [None, total | {"zone": "Whole scene"}, *worst]:
+    for row in [{}, {**total, "zone": "Whole scene"}, *worst]:
         y -= 3.8
         style: dict[str, Any] = {"size": 7, "weight": "normal" if row in worst else "bold"}
         page.text(x, y, _short(row["zone"], 16) if row else "", **style)
@@ -201,7 +214,9 @@ def _panel(page: Axes, sheet: Sheet, legend: list[tuple[str | None, str, str]], 
             page.text(x + 34 + 12.3 * i, y, _figure(row[f"{name}_{unit}"]) if row else label, ha="right", **style)
     if f"low90_{unit}" in total:
         y -= 1
-        paragraph(f"90% interval for the whole: {_figure(total[f'low90_{unit}'])} to {_figure(total[f'high90_{unit}'])}.", 1)
+        paragraph(
+            f"90% interval for the whole: {_figure(total[f'low90_{unit}'])} to {_figure(total[f'high90_{unit}'])}.", 1
+        )
     heading("Read with care")
     for caution in sheet.cautions[:-1][:2]:
         paragraph(caution, 4, color="#a33400", weight="bold")
@@ -225,11 +240,15 @@ def _scale(page: Axes, grid: Grid, metres_per_mm: float) -> None:
     for i in range(4):
         page.add_patch(Rectangle((x + i * quarter, y), quarter, 1.6, fc=INK if i % 2 == 0 else "white", ec=INK, lw=0.5))
     for i in (0, 2, 4):
-        page.text(x + i * quarter, y + 2.6, f"{length / divisor * i / 4:g}" + f" {unit}" * (i == 4), ha="center", size=7)
+        page.text(
+            x + i * quarter, y + 2.6, f"{length / divisor * i / 4:g}" + f" {unit}" * (i == 4), ha="center", size=7
+        )
     if not grid.crs or not grid.on_earth:
         page.text(x, y - 4, "Not georeferenced", size=6.5)
         return
-    page.text(x, y - 4, f"1:{float(f'{metres_per_mm * 1000:.3g}'):,.0f} on A4. Grid: {crs_name(grid.crs)}"[:60], size=6.5)
+    page.text(
+        x, y - 4, f"1:{float(f'{metres_per_mm * 1000:.3g}'):,.0f} on A4. Grid: {crs_name(grid.crs)}"[:60], size=6.5
+    )
     page.text(x, y - 7.2, _short(CRS(grid.crs).name, 56), size=6.5)
     upright = grid.upright()
     north = np.linalg.solve(upright.centre_jacobian, (0, 1)) * upright.pixel_sides * (1, -1)

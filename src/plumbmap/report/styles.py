@@ -35,16 +35,25 @@ def embed(path: Path, styles: dict[str, str]) -> None:
         for layer, qml in styles.items()
     ]  # fmt: skip
     try:
-        pyogrio.write_dataframe(pd.DataFrame(rows), path, layer="layer_styles", driver="GPKG", layer_options={"FID": "id"})
+        pyogrio.write_dataframe(
+            pd.DataFrame(rows), path, layer="layer_styles", driver="GPKG", layer_options={"FID": "id"}
+        )
     except (DataSourceError, DataLayerError, FeatureError) as error:
         raise OSError(f"Cannot write {path.name}: {error}") from error
 
 
 def raster_styles(folder: Path) -> None:
-    extent = [(code, palette.EXTENT.get(code, "#ffffff"), 255 * bool(code), text) for code, text in palette.EXTENT_LABELS.items()]
+    extent = [
+        (code, palette.EXTENT.get(code, "#ffffff"), 255 * bool(code), text)
+        for code, text in palette.EXTENT_LABELS.items()
+    ]
     ramps = {
         "extent": extent,
-        "probability": [(0, "#ffffff", 0, "0%"), (50, palette.EXTENT[1], 255, "50%"), (100, palette.EXTENT[3], 255, "100%")],
+        "probability": [
+            (0, "#ffffff", 0, "0%"),
+            (50, palette.EXTENT[1], 255, "50%"),
+            (100, palette.EXTENT[3], 255, "100%"),
+        ],
         "confidence": [(50, "#7a1a00", 255, "50%"), (75, "#f2a541", 255, "75%"), (100, "#fff7d6", 0, "100%")],
     }
     for name, stops in ramps.items():

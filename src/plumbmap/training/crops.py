@@ -85,7 +85,7 @@ class Crops:
             for at, n in zip((top, left), patch.weight.shape)
         )
         rows, cols = slice(max(top, 0), top + side), slice(max(left, 0), left + side)
-        image, target, weight = (torch.from_numpy(a[..., rows, cols]).float() for a in patch[:3])  # type: ignore[index]
+        image, target, weight = (torch.from_numpy(a[..., rows, cols]).float() for a in patch[:3])
         stack = torch.cat([image, torch.where(weight > 0, target * weight, 0), weight[None]])
         above, before = max(-top, 0), max(-left, 0)
         stack = F.pad(stack, (before, side - before - stack.shape[2], above, side - above - stack.shape[1]))[None]
@@ -112,6 +112,6 @@ class Crops:
             varied[:, i].clamp_(*((limit - scaling.mean) / scaling.std for limit in (scaling.low, scaling.high)))
         valid = image[:, self.inputs.valid_channel, None]
         image = torch.cat([varied * valid, image[:, bands:]], dim=1)
-        for i in np.flatnonzero(rng.random(self.count) < 0.2):
+        for i in np.flatnonzero(rng.random(self.count) < 0.2).tolist():
             image[i, self.inputs.optional_channels] = 0
         return image

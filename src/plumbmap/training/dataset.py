@@ -81,9 +81,10 @@ def scan(chips: Sequence[Chip]) -> list[Cell]:
     if any(cell.share for cell in cells):
         return cells
     # A mask painted in black and white has no other class than 255.
-    masks = [c for c in chips if isinstance(c.labels, MaskLabels) and 255 in c.labels.ignore]
-    if masks:
-        return scan([replace(c, labels=replace(c.labels, ignore=())) if c in masks else c for c in chips])  # type: ignore[call-arg]
+    if any(isinstance(chip.labels, MaskLabels) and 255 in chip.labels.ignore for chip in chips):
+        return scan(
+            [replace(c, labels=replace(c.labels, ignore=())) for c in chips if isinstance(c.labels, MaskLabels)]
+        )
     raise InputError("The labels mark no valid pixel of the image as a class, so there is nothing to learn.")
 
 

@@ -75,7 +75,9 @@ def fit(
         counts = histograms(Predictor(trainer.averaged, classes, 2), map(patch, held[:: len(held) // 64 + 1])).sum(0)
         return log_loss(counts, *best_fit(counts))
 
-    progress = _train(trainer, crops, Loss(classes, settings.loss or "both"), held_out_loss, steps, settings, checkpoint)
+    progress = _train(
+        trainer, crops, Loss(classes, settings.loss or "both"), held_out_loss, steps, settings, checkpoint
+    )
     model, scores = calibrated(trainer.averaged, description, lambda: map(patch, held), crops)
     return model, {"steps": trainer.steps, "history": progress.history, "held_out": scores}
 
@@ -115,7 +117,9 @@ def _train(
             progress.seconds = time.perf_counter() - start
             log.info("Step %(step)d: loss %(loss).4f, held-out log loss %(held_out_loss).4f", progress.history[-1])
             if progress.checks_since_best == 0:
-                best = {name: tensor.cpu().contiguous().clone() for name, tensor in trainer.averaged.state_dict().items()}
+                best = {
+                    name: tensor.cpu().contiguous().clone() for name, tensor in trainer.averaged.state_dict().items()
+                }
             state = trainer.state() | {f"best/{name}": tensor for name, tensor in best.items()}
             state["progress"] = torch.tensor(list(json.dumps(vars(progress)).encode()), dtype=torch.uint8)
             write_whole(checkpoint, safetensors.torch.save(state))
@@ -136,7 +140,9 @@ def calibrated(
         counts = histograms(predictor, held(), blank)
         images[:, blank] = 0
         calibration = calibrate(counts)
-        variants[name] = Variant(calibration=calibration, familiar=familiarity.fit(familiarity.describe(images, inputs)))
+        variants[name] = Variant(
+            calibration=calibration, familiar=familiarity.fit(familiarity.describe(images, inputs))
+        )
         scores[name] = held_out_scores(counts, calibration)
     if not variants["full"].calibration.pixels:
         log.warning("The held-out ground lacks the class or the background, so the model is not calibrated.")

@@ -25,13 +25,13 @@ def channels(scene: Scene, inputs: Inputs, window: Window) -> np.ndarray:
     return window.cut(inputs.prepare(scene.read(outer), scene.names), outer)
 
 
-def fit_inputs(
-    places: Sequence[tuple[Scene, Window]], optional: Sequence[str] = (), *, contrast: bool
-) -> Inputs:
+def fit_inputs(places: Sequence[tuple[Scene, Window]], optional: Sequence[str] = (), *, contrast: bool) -> Inputs:
     """Scaling from up to 150 windows, evenly spread over ``places``."""
     scene = places[0][0]
     if unknown := set(optional) - set(scene.names[1:]):
-        raise InputError(f"Only bands after the first can be optional: {', '.join(scene.names[1:])}, not {unknown.pop()}.")
+        raise InputError(
+            f"Only bands after the first can be optional: {', '.join(scene.names[1:])}, not {unknown.pop()}."
+        )
     samples = [of.read(window) for of, window in places[:: len(places) // 150 + 1]]
     if not any(np.isfinite(sample).any() for sample in samples):
         raise InputError(f"{scene.label} has no valid pixel under the labels.")

@@ -45,9 +45,7 @@ class Trainer:
         for layer in network.layers():
             layer.generator = self.generator
 
-    def run(
-        self, crops: Callable[[np.random.Generator], Batch], loss: LossFunction, rates: Iterable[float]
-    ) -> float:
+    def run(self, crops: Callable[[np.random.Generator], Batch], loss: LossFunction, rates: Iterable[float]) -> float:
         """Take one step for each rate, given as a share of the peak rate, and return the mean loss."""
         self.network.train()
         tensors = [[t for t in n.state_dict().values() if t.is_floating_point()] for n in (self.averaged, self.network)]

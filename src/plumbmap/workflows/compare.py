@@ -59,7 +59,9 @@ def compare(
     else:
         image = open_scene(image, SceneSettings(**_only(next(iter(trials.values())), SceneSettings)))
     with RunFolder("compare", out, overwrite) as run:
-        run.begin({"image": image, "labels": labels, "reference": reference}, chosen, ["table.csv", "runs.csv", "plots.png"])
+        run.begin(
+            {"image": image, "labels": labels, "reference": reference}, chosen, ["table.csv", "runs.csv", "plots.png"]
+        )
         test = _test_ground(image, reference, chosen.holdout, run.work) if chosen.holdout and not chips else None
         runs = []
         for number, (seed, (name, own)) in enumerate(itertools.product(range(chosen.seeds), trials.items())):
@@ -68,7 +70,11 @@ def compare(
                 log.info("Run %d of %d: %s, seed %d", number + 1, len(trials) * chosen.seeds, name, seed)
                 given = reference if name == "ceiling" else labels
                 own = own | {"seed": seed}
-                scores = _trained(image, reference, folder, own) if chips else _refined(image, given, reference, test, folder, own)
+                scores = (
+                    _trained(image, reference, folder, own)
+                    if chips
+                    else _refined(image, given, reference, test, folder, own)
+                )
                 write_whole(done, json.dumps(plain({"name": name, "seed": seed} | scores)).encode())
             runs.append(json.loads(done.read_text()))
         curves = [{"name": r["name"], "seed": r["seed"], **entry} for r in runs for entry in r.pop("rounds", ())]
@@ -87,9 +93,14 @@ def _trials(settings: CompareSettings, kind: type[TrainSettings | RefineSettings
             raise InputError(f"{wrong[0]!r} must be NAME=VALUE.")
         return {name.strip("- ").replace("-", "_"): value for name, value in (item.split("=", 1) for item in items)}
 
-    default = "uncertainty=none,dropout,bayes,fast" if kind is TrainSettings else "method=none,self,patch,wssdl,ruadl,field"
+    default = (
+        "uncertainty=none,dropout,bayes,fast" if kind is TrainSettings else "method=none,self,patch,wssdl,ruadl,field"
+    )
     varied = {name: values.split(",") for name, values in parsed(settings.vary or (default,)).items()}
-    fixed = {n: v.split(",") if n in ("band_names", "optional_bands", "ignore") else v for n, v in parsed(settings.fix).items()}
+    fixed = {
+        n: v.split(",") if n in ("band_names", "optional_bands", "ignore") else v
+        for n, v in parsed(settings.fix).items()
+    }
     if np.prod([float(len(values)) for values in varied.values()]) * settings.seeds > MOST_RUNS:
         raise InputError(f"That would be more than {MOST_RUNS} runs, which is the limit.")
     combinations = [dict(zip(varied, values)) for values in itertools.product(*varied.values())]
@@ -118,7 +129,12 @@ def _test_ground(scene: Any, reference: Any, share: float, folder: Path) -> str:
 def _pixel_scores(summary: dict[str, Any]) -> dict[str, Any]:
     scores = {name: value for name, value in summary.items() if not isinstance(value, list | dict)}
     confusion, per_class = np.array(summary["confusion"]), summary["classes"]
-    counts = {"tn": confusion[0, 0], "fp": confusion[0, 1:].sum(), "fn": confusion[1:, 0].sum(), "tp": confusion[1:, 1:].sum()}
+    counts = {
+        "tn": confusion[0, 0],
+        "fp": confusion[0, 1:].sum(),
+        "fn": confusion[1:, 0].sum(),
+        "tp": confusion[1:, 1:].sum(),
+    }
     blind = [row["inaccurate_certain"] for row in per_class]
     return scores | counts | {"wrong_and_certain_background": blind[0], "wrong_and_certain_class": sum(blind[1:])}
 
@@ -132,13 +148,17 @@ def _trained(table: Any, reference: Any, folder: Path, options: dict[str, Any]) 
     return _pixel_scores(summary.get("clean", summary)) | times
 
 
-def _refined(scene: Any, labels: Any, reference: Any, test: str | None, folder: Path, options: dict[str, Any]) -> dict[str, Any]:
+def _refined(
+    scene: Any, labels: Any, reference: Any, test: str | None, folder: Path, options: dict[str, Any]
+) -> dict[str, Any]:
     rounds: list[np.ndarray] = []
     withheld = {"withhold": f"{test}::withheld"} if test else {}
     result = refine(scene, labels, folder / "refine", overwrite=True, watch=rounds.append, **options | withheld)
     scores, width = dict(evaluate(result, reference, None).summary), result.summary["chosen"]["width"]
     scores = {name.replace("iou", "line_iou"): value for name, value in scores.items() if name != "match"}
-    *shapes, truth = position.in_metres([*(gpd.GeoSeries(s, crs=result.refined.crs) for s in rounds), read_vectors(reference)])
+    *shapes, truth = position.in_metres(
+        [*(gpd.GeoSeries(s, crs=result.refined.crs) for s in rounds), read_vectors(reference)]
+    )
     history = result.summary["rounds"]
     scores["rounds"] = [
         {"round": entry["round"], "iou": position.line_iou(own, truth, width), "sigma_px": entry["sigma_px"]}
@@ -147,7 +167,9 @@ def _refined(scene: Any, labels: Any, reference: Any, test: str | None, folder: 
     scores |= {f"seconds_{part}": sum(entry["seconds"][part] for entry in history) for part in history[0]["seconds"]}
     if test:
         labelling = {name: options[name] for name in ("class_field", "width_field") if name in options}
-        pixels = evaluate(predict(scene, result.model), reference, None, within=f"{test}::scored", width=width, **labelling)
+        pixels = evaluate(
+            predict(scene, result.model), reference, None, within=f"{test}::scored", width=width, **labelling
+        )
         scores |= _pixel_scores(pixels.summary)
     return scores | {"seconds": result.run["timings"]["total"]}
 

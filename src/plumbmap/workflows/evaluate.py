@@ -19,7 +19,7 @@ from plumbmap.io.labels import UNKNOWN, Labels, MaskLabels, complete_area, open_
 from plumbmap.io.run_folder import Result, RunFolder
 from plumbmap.io.scene import Scene
 from plumbmap.io.tables import is_table, read_table
-from plumbmap.io.vectors import crs_of, geometries, label_of, read_vectors
+from plumbmap.io.vectors import crs_of, label_of, read_vectors
 from plumbmap.metrics import pixels, position
 from plumbmap.report import pages, palette
 from plumbmap.settings import EvaluateSettings
@@ -45,7 +45,9 @@ def evaluate(
     chosen = EvaluateSettings.resolve(settings, options)
     scored = result if isinstance(result, Result) else Result.open(result)
     if scored.run["command"] not in ("refine", "predict", "flood"):
-        raise InputError(f"{scored.folder} comes from {scored.run['command']}; only predict, flood and refine are scored.")
+        raise InputError(
+            f"{scored.folder} comes from {scored.run['command']}; only predict, flood and refine are scored."
+        )
     with RunFolder("evaluate", scored.folder / "evaluation" if out == BESIDE else out, overwrite) as run:
         run.begin({"result": scored.folder / "run.json", "reference": reference}, chosen, ["report.html", "cases.tif"])
         cases: list[tuple[str, np.ndarray]] = []
@@ -67,7 +69,9 @@ def score_lines(result: RefineResult, reference: Any, settings: EvaluateSettings
     chosen = result.summary["chosen"]
     alike = len(true) == len(after) and np.nanmedian(shapely.distance(true, after)) < 2 * chosen["max_shift"]
     if settings.match == "rows" and len(true) != len(after):
-        raise InputError(f"--match rows needs as many features in the reference ({len(true)}) as were refined ({len(after)}).")
+        raise InputError(
+            f"--match rows needs as many features in the reference ({len(true)}) as were refined ({len(after)})."
+        )
     by_row, step = settings.match == "rows" or (settings.match == "auto" and alike), chosen["max_shift"] / 12
     width = settings.width or chosen["width"]
     return {
@@ -143,7 +147,9 @@ def _count(
         total = counts + total if total else counts
         if len(pictures) < 8 and (marked.any() or not right[known].all()):
             step = math.ceil(max(window.shape) / 300)
-            pictures.append((f"{name}, from row {window.row}, column {window.col}", np.where(known, case, NODATA)[::step, ::step]))
+            pictures.append(
+                (f"{name}, from row {window.row}, column {window.col}", np.where(known, case, NODATA)[::step, ::step])
+            )
     store.publish("cases", run.files / f"{name}.tif", ["cases"], palette.colour_table(palette.CASES))
     return total  # type: ignore[return-value]
 
@@ -151,13 +157,17 @@ def _count(
 def _class_numbers(labels: Labels, codes: np.ndarray, classes: list[str], settings: EvaluateSettings) -> np.ndarray:
     if isinstance(labels, MaskLabels) and "ignore" not in settings.model_fields_set and labels.is_black_and_white:
         raise InputError(
-            f"{labels.source.label} holds only 0 and 255. Pass --ignore 255 if 255 means unknown, or --ignore '' if it is the class."
+            f"{labels.source.label} holds only 0 and 255. "
+            "Pass --ignore 255 if 255 means unknown, or --ignore '' if it is the class."
         )
     if len(classes) == 1:
         return np.minimum(codes, 1)
     numbers = codes.copy()
     for code in np.unique(codes[codes > 0]).tolist():
         if labels.name(code) not in classes:
-            raise InputError(f"The reference has the class {labels.name(code)}; the model has {', '.join(classes)}. Check --class-field.")
+            raise InputError(
+                f"The reference has the class {labels.name(code)}; the model has {', '.join(classes)}. "
+                "Check --class-field."
+            )
         numbers[codes == code] = classes.index(labels.name(code)) + 1
     return numbers

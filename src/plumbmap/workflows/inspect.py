@@ -36,7 +36,9 @@ def inspect(image: Any, labels: Any = None, *, settings: Any = None, **options: 
     chosen = RefineSettings.resolve(settings, options)
     if is_table(image):
         rows = read_table(image, labelled=False)
-        return {"table": {"rows": len(rows), "first": rows[0].stem}} | inspect(rows[0].image, settings=chosen.model_dump())
+        return {"table": {"rows": len(rows), "first": rows[0].stem}} | inspect(
+            rows[0].image, settings=chosen.model_dump()
+        )
     scene, speed = open_scene(image, chosen), _pixels_a_second()
     found = {"image": _image(scene) | {"seconds_to_predict": math.ceil(2 * math.prod(scene.grid.shape) / speed)}}
     if labels is not None and is_vector(labels):
@@ -52,7 +54,11 @@ def _image(scene: Scene) -> dict[str, Any]:
     grid, units = scene.grid, {name: unit for source in scene.sources for name, unit in source.radar_units.items()}
     sample = np.stack([scene.read(window) for window in spread(grid, 8)], axis=1)
     valid = np.isfinite(sample[0])
-    roles = {"value": "picture", "elevation": "terrain: relief at two scales, and slope", "backscatter": "radar, read in dB"}
+    roles = {
+        "value": "picture",
+        "elevation": "terrain: relief at two scales, and slope",
+        "backscatter": "radar, read in dB",
+    }
     bands = {
         name: roles[kind_of(name)]
         + (f" (stored as {units[name]})" if name in units else "")
@@ -64,7 +70,7 @@ def _image(scene: Scene) -> dict[str, Any]:
         "files": [source.label for source in scene.sources],
         "crs": crs_name(grid.crs),
         "size": f"{grid.shape[1]} x {grid.shape[0]}",
-        "pixel": "{:.3g} x {:.3g} {}".format(*grid.pixel_sides, grid.unit),
+        "pixel": "{:.3g} x {:.3g} ".format(*grid.pixel_sides) + grid.unit,
         "valid_share": valid.mean(),
         "acquired": acquired and acquired.isoformat(),
         "bands": bands,

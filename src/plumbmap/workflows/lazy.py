@@ -38,7 +38,9 @@ def predict_lazy(image: Any, model: str | Path | Model = "starter", **options: A
         array = da.block([[da.from_delayed(tiles[w][name], (bands, *w.shape), np.uint8) for w in row] for row in rows])
         dimensions, values = (("class", "y", "x"), array) if bands > 1 else (("y", "x"), array[0])
         layers[name] = xr.Variable(dimensions, values, {"_FillValue": NODATA})
-    coordinates = affine_to_coords(grid.transform, grid.shape[1], grid.shape[0]) if grid.transform.is_rectilinear else {}
+    coordinates = (
+        affine_to_coords(grid.transform, grid.shape[1], grid.shape[0]) if grid.transform.is_rectilinear else {}
+    )
     dataset = xr.Dataset(layers, coordinates).rio.write_transform(grid.transform)
     if "class" in dataset.dims:
         dataset = dataset.assign_coords({"class": list(loaded.description.classes)})

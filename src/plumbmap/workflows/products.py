@@ -47,7 +47,9 @@ def acquisition_time(mapper: Mapper) -> datetime | None:
 
 
 def on_map(pixels: np.ndarray, grid: Grid, **columns: Any) -> gpd.GeoDataFrame:
-    return gpd.GeoDataFrame(columns, geometry=shapely.transform(pixels, lambda xy: apply(grid.transform, xy)), crs=grid.crs)
+    return gpd.GeoDataFrame(
+        columns, geometry=shapely.transform(pixels, lambda xy: apply(grid.transform, xy)), crs=grid.crs
+    )
 
 
 class PolygonWriter:
@@ -126,9 +128,12 @@ def write_products(
     sheet = Sheet(
         title=settings.title or f"{subject} extent",
         subject=subject,
-        acquired=f"{acquired:%Y-%m-%d %H:%M} UTC" if acquired else "an unknown acquisition time",
+        acquired=f"Situation as of {acquired:%Y-%m-%d %H:%M} UTC" if acquired else "Acquisition time unknown",
         areas=rows,
-        sources=[f"Image: {scene.label} ({bands}, {scene.grid.pixel_size:.3g} {scene.grid.unit}).", *filter(None, [description.credit])],
+        sources=[
+            f"Image: {scene.label} ({bands}, {scene.grid.pixel_size:.3g} {scene.grid.unit}).",
+            *filter(None, [description.credit]),
+        ],
         cautions=[*run["warnings"], RADAR_LIMITS if water else "Automatic result, not checked on the ground."],
         overview=overview,
         zones=zones,

@@ -114,7 +114,9 @@ def _traced(outcome: Outcome, model: Model, run: RunFolder) -> dict[str, gpd.Geo
     plan = outcome.plan
     settings = PredictSettings(**plan.settings.model_dump(include={"seed", "device", "workers", "scheduler"}))
     lines = traced(predicted(Mapper.plan(plan.scene, model, settings), run.work / "tiles"))
-    missed = unlabelled(lines, plan.layout.paths.parts(outcome.estimate.xy), 6 + 2 * plan.layout.roles.half_width.mean())
+    missed = unlabelled(
+        lines, plan.layout.paths.parts(outcome.estimate.xy), 6 + 2 * plan.layout.roles.half_width.mean()
+    )
     found = {"traced": lines, "missing": missed}
     return {name: outcome.frame(px, length=shapely.length(px) * plan.pixel_size) for name, px in found.items()}
 
@@ -131,4 +133,6 @@ def _write(path: Path, layers: dict[str, gpd.GeoDataFrame], status: str) -> None
         "missing": styles.symbol("line", "#ff3df5"),
     }
     by_status = styles.vector_style({name: styles.symbol(kind, c, 0) for name, c in palette.STATUS.items()}, status)
-    styles.embed(path, {"refined": by_status} | {n: styles.vector_style({"": s}) for n, s in plain.items() if n in layers})
+    styles.embed(
+        path, {"refined": by_status} | {n: styles.vector_style({"": s}) for n, s in plain.items() if n in layers}
+    )

@@ -63,7 +63,7 @@ def train(
         with run.timed("reading"):
             training, held = _split(chips[: len(rows)], chips[len(rows) :], chosen)
             network, description = _untrained(training, held, chosen, start)
-        used = {"steps": chosen.steps or default_steps(training), "loss": chosen.loss or "both"}
+        used: dict[str, Any] = {"steps": chosen.steps or default_steps(training), "loss": chosen.loss or "both"}
         used |= {"network": description.network.name, "uncertainty": description.network.uncertainty}
         chosen = chosen.model_copy(update=used)
         log.info("Training on %d blocks for up to %d steps; %d are held out.", len(training), chosen.steps, len(held))

@@ -1,0 +1,61 @@
+"""What the benchmarks share. Each takes the folder that holds ``data/`` and ``score.py``, and an output folder."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+
+
+def arguments(description, choices):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("shared", type=lambda text: Path(text).resolve())
+    parser.add_argument("out", type=lambda text: Path(text).resolve())
+    parser.add_argument("only", nargs="*", help=f"any of {', '.join(choices)}; default: all")
+    parser.add_argument("--seeds", type=int, default=1)
+    found = parser.parse_args()
+    found.only = found.only or list(choices)
+    found.out.mkdir(parents=True, exist_ok=True)
+    return found
+
+
+def timed(*words):
+    """Seconds and peak GiB of Python run with these arguments."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{words} failed")
+    return {"seconds": round(time.perf_counter() - start, 1), "gib": round(usage.ru_maxrss / 2**20, 2)}
+
+
+def score(shared, *words):
+    return json.loads(subprocess.check_output([sys.executable, shared / "score.py", *words]))
+
+
+def case(shared, name):
+    """A case's folder, image and options."""
+    folder = shared / "data" / "refine" / name
+    description = json.loads((folder / "case.json").read_text())
+    return folder, (folder / description["image"]).resolve(), description["options"]
+
+
+def chips(shared, *names):
+    """Water tables with absolute paths."""
+    folder = shared / "data" / "water"
+    table = pd.concat([pd.read_csv(folder / f"{name}.csv") for name in names])
+    return table.assign(**{column: [str(folder / path) for path in table[column]] for column in ("image", "labels")})
+
+
+def saved(table, path):
+    if not path.exists():  # a rewritten table would look like new input, and stop a run from resuming
+        table.to_csv(path, index=False)
+    return path
+
+
+def show(name, values):
+    print(name, json.dumps(values, default=float), flush=True)

@@ -1,0 +1,244 @@
+"""Speed and memory, side by side with bare networks and with bayesian-torch. Run it with nothing else running.
+
+The peer is installed by ``pip install --no-deps bayesian-torch``: its requirements bring torchvision.
+"""
+
+import copy
+import json
+import time
+
+import numpy as np
+import rasterio
+import shapely
+import torch
+from common import arguments, chips, show, timed
+from threadpoolctl import threadpool_limits
+
+import plumbmap
+from plumbmap import synthetic
+from plumbmap.alignment import evidence
+from plumbmap.alignment.field import Design, Displacement, cover
+from plumbmap.alignment.kernel import Kernel
+from plumbmap.alignment.layout import Layout, Roles
+from plumbmap.model import Model
+from plumbmap.networks.architectures import widths_of
+from plumbmap.networks.layers import Layer
+from plumbmap.networks.network import Architecture, Network
+from plumbmap.workflows.results import STARTER
+
+
+def clock(work, repeats=1):
+    start = time.perf_counter()
+    for _ in range(repeats):
+        work()
+    return (time.perf_counter() - start) / repeats
+
+
+@torch.inference_mode()
+def seconds_per_mpx(network, repeats=4):
+    """A bare forward pass: no reading, no halo, no writing, at the better of two tile sizes."""
+    network, times = network.eval().to(memory_format=torch.channels_last), []
+    for side in (512, 1024):
+        image = torch.randn(1, network.architecture.inputs, side, side)
+        network(image)
+        times.append(clock(lambda image=image: network(image), repeats) / side**2 * 1e6)
+    return min(times)
+
+
+def peer(network):
+    """The same network with bayesian-torch's variational convolutions."""
+    from bayesian_torch.layers import Conv2dReparameterization
+
+    class Unit(torch.nn.Module):
+        def __init__(self, layer: Layer):
+            super().__init__()
+            conv = layer.conv
+            self.conv = Conv2dReparameterization(
+                conv.in_channels, conv.out_channels, conv.kernel_size[0], padding=conv.padding[0]
+            )
+            self.norm = layer.norm
+
+        def forward(self, x):
+            x = self.conv(x, return_kl=False)
+            return x if self.norm is None else self.norm(x).relu_()
+
+    return copy.deepcopy(network, {id(layer): Unit(layer) for layer in network.layers()})
+
+
+def mosaic(given, width, height):
+    """Real chips laid side by side, as scaled bytes."""
+    path = given.out / f"scene_{width}.tif"
+    if not path.exists():
+        images = [rasterio.open(name).read() for name in chips(given.shared, "val").image]
+        place = rasterio.Affine(10, 0, 400_000, 0, -10, 5_000_000)
+        with rasterio.open(
+            path,
+            "w",
+            "GTiff",
+            width,
+            height,
+            2,
+            "EPSG:32631",
+            place,
+            "uint8",
+            255,
+            tiled=True,
+            blockxsize=512,
+            blockysize=512,
+        ) as file:
+            file.descriptions, file.scales, file.offsets = ("VV", "VH"), (0.25, 0.25), (-30, -30)
+            for i, (_, window) in enumerate(file.block_windows()):
+                file.write(images[i % len(images)][:, : window.height, : window.width], window=window)
+    return path
+
+
+def of_kind(path, **changes):
+    """The starter's description on another network. Its weights are random, which does not change the time."""
+    description = Model.load(STARTER).description
+    architecture = description.network.model_copy(update=changes)
+    Model(description.model_copy(update={"network": architecture}), Network(architecture)).save(path)
+    return path
+
+
+def scenes(given):
+    network = Model.load(STARTER).network
+    reference = Network(network.architecture.model_copy(update={"widths": widths_of("compact", 4)}))
+    show(
+        "seconds per Mpx",
+        {
+            "bare": seconds_per_mpx(network),
+            "bare, 4 levels": seconds_per_mpx(reference),
+            "bayesian-torch, 32 samples": 32 * seconds_per_mpx(peer(network)),
+        },
+    )
+    out = ("-o", given.out / "scene", "--overwrite")
+    for side in (3163, 10_000):
+        scene = mosaic(given, side, side)
+        show(f"predict {side}", timed("-m", "plumbmap", "predict", scene, "--model", "starter", *out))
+        show(f"flood {side}", timed("-m", "plumbmap", "flood", scene, *out))
+    scene = mosaic(given, 3163, 3163)
+    plumbmap.flood(mosaic(given, 512, 512))
+    show("API, seconds", {
+        "flood 512": clock(lambda: plumbmap.flood(mosaic(given, 512, 512))),
+        "predict 3163": clock(lambda: plumbmap.predict(scene, "starter")),
+        "flood 3163": clock(lambda: plumbmap.flood(scene)),
+    })  # fmt: skip
+
+
+def whole(given):
+    show(
+        "predict 25000",
+        timed(
+            "-m",
+            "plumbmap",
+            "predict",
+            mosaic(given, 25_000, 17_000),
+            "--model",
+            "starter",
+            "-o",
+            given.out / "scene",
+            "--overwrite",
+        ),
+    )
+
+
+def bayes(given):
+    model, scene = (
+        of_kind(given.out / "bayes.safetensors", uncertainty="bayes", widths=widths_of("compact", 4)),
+        mosaic(given, 2048, 2048),
+    )
+    network = Model.load(model).network
+    ours = clock(lambda: plumbmap.predict(scene, model)) / 2048**2 * 1e6
+    show(
+        "seconds per Mpx",
+        {
+            "bayes": ours,
+            "32 bare passes": 32 * seconds_per_mpx(network),
+            "bayesian-torch": 32 * seconds_per_mpx(peer(network)),
+        },
+    )
+
+
+def epoch(given):
+    """One epoch of the paper's training, from three steps; and refine, as timed by refine_cases.py."""
+    network = Network(Architecture(name="unet", uncertainty="none", widths=widths_of("unet", 0), inputs=7, outputs=1))
+    optimiser, images = torch.optim.Adam(network.parameters()), torch.randn(4, 7, 224, 224)
+
+    def step():
+        optimiser.zero_grad()
+        network(images).sigmoid().mean().backward()
+        optimiser.step()
+
+    step()
+    show("one epoch, seconds", clock(step, 3) * 2792 / 4)
+    run = json.loads((given.out / "roads_warp" / "run.json").read_text())
+    rounds = [entry["seconds"] for entry in run["summary"]["rounds"]]
+    show("refine, seconds", {part: sum(r[part] for r in rounds) for part in rounds[0]} | run["timings"])
+
+
+def posterior(given, sizes=(10**4, 10**5)):
+    """Stations laid out, one sweep of expectation propagation, and the mean and sigma at every station."""
+    for count in sizes:
+        lines, side = count // 100, int((count / 100) ** 0.5) + 1
+        x = np.arange(0, 601, 12.0)
+        shapes = shapely.linestrings(
+            [np.column_stack([x + i % side * 650, 30 * np.sin(x / 50) + i // side * 120]) for i in range(lines)]
+        )
+        none = np.zeros(lines, int)
+
+        def work(shapes=shapes, none=none):
+            roles = Roles(none, none + 2, none > 0, none > 0)
+            layout = Layout.build(shapes, shapes, roles, shapely.box(*shapely.total_bounds(shapes)), 12, 6.5, "auto")
+            places, normals = layout.station_places, layout.stations.normals(layout.paths.xy)
+            profiles = np.broadcast_to(0.3 + np.exp(-((evidence.offsets(12, 0.5) - 3) ** 2) / 8), (len(places), 49))
+            field = Displacement.prior(Design(places, normals, cover(places.xy), Kernel.initial(12), 4))
+            field = evidence.propagate(
+                field, evidence.Evidence(profiles, np.ones((0, 3, 3))), np.zeros(len(places), bool), 1
+            )
+            return field.mean(places), field.sigma(places, normals)
+
+        with threadpool_limits(1):
+            show(f"posterior, {count} stations, seconds", clock(work))
+
+
+def million(given):
+    posterior(given, (10**5, 10**6))
+
+
+def sparse(given):
+    """The same labels on their own image, and on a corner of a raster 60,000 times the size."""
+    streams = synthetic.streams(400, seed=9)
+    small, huge = streams.image.save(given.out / "small.tif"), given.out / "huge.tif"
+    with (
+        rasterio.open(small) as file,
+        rasterio.open(
+            huge, "w", **file.profile | {"width": 98_000, "height": 98_000, "sparse_ok": True, "bigtiff": "yes"}
+        ) as big,
+    ):
+        big.descriptions = file.descriptions
+        big.write(file.read(), window=((0, 400), (0, 400)))
+    streams.labels.to_file(given.out / "labels.gpkg")
+    for path in (small, huge):
+        show(
+            path.name,
+            timed(
+                "-m",
+                "plumbmap",
+                "refine",
+                path,
+                given.out / "labels.gpkg",
+                "-o",
+                given.out / "sparse",
+                "--overwrite",
+                "--steps=40",
+                "--rounds=3",
+            ),
+        )
+
+
+PARTS = {part.__name__: part for part in (scenes, whole, bayes, epoch, posterior, million, sparse)}
+
+if __name__ == "__main__":
+    given = arguments(__doc__, PARTS)
+    for name in given.only:
+        PARTS[name](given)

@@ -1,0 +1,51 @@
+import threading
+
+import numpy as np
+import pytest
+import rioxarray
+from common import QUICK
+from distributed import Client, LocalCluster
+
+import plumbmap
+from plumbmap.io.geotiff import TileStore
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster
+
+
+def test_evidence_from_a_cluster_is_the_same(cluster, refined, streams, image):
+    options = QUICK | {"rounds": 1, "model": refined.model}
+    here, there = (
+        plumbmap.refine(image, streams.labels, scheduler=s, **options) for s in (None, cluster.scheduler_address)
+    )
+    assert here.refined.geom_equals_exact(there.refined, 1e-3).all()
+
+
+def test_a_killed_worker_changes_nothing(cluster, radar, monkeypatch):
+    expected, write, first = plumbmap.predict(radar, "starter", tile=64), TileStore.write, threading.Event()
+
+    def kill_and_write(*arguments):
+        if not first.is_set():
+            first.set()
+            with Client(cluster, set_as_default=False) as client:
+                holder = next(iter(client.has_what()))
+            next(w for w in cluster.workers.values() if w.worker_address == holder).process.process._process.kill()
+        write(*arguments)
+
+    monkeypatch.setattr(TileStore, "write", kill_and_write)
+    result = plumbmap.predict(radar, "starter", tile=64, scheduler=cluster.scheduler_address)
+    assert first.is_set() and np.array_equal(result.probability, expected.probability)
+
+
+def test_lazy_layers_compute_only_what_is_asked_for(radar, flooded, monkeypatch):
+    lazy, calls = plumbmap.predict_lazy(rioxarray.open_rasterio(radar, chunks=100), tile=128), []
+    predict = plumbmap.inference.mapper.Mapper.__call__
+    monkeypatch.setattr(
+        "plumbmap.inference.mapper.Mapper.__call__", lambda self, w: calls.append(w) or predict(self, w)
+    )
+    corner = lazy.probability[:100, 130:].values
+    assert len(calls) == 1 and np.abs(corner.astype(int) - flooded.probability[:100, 130:]).max() <= 1
+    assert lazy.rio.crs == "EPSG:32617" and lazy.rio.bounds() == (540_000, 3_947_440, 542_560, 3_950_000)

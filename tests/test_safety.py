@@ -1,0 +1,232 @@
+"""Nothing is lost, and nothing looks complete that is not."""
+
+import contextlib
+import json
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from common import cli, command, raster
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import plumbmap
+from plumbmap import InputError, Model, synthetic
+from plumbmap.settings import PredictSettings, RefineSettings, TrainSettings
+from plumbmap.workflows.results import STARTER, Prediction, RefineResult
+
+VERSION_1 = Path(__file__).parent / "formats" / "1"
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4), st.lists, max_leaves=3
+)
+
+
+@pytest.fixture(scope="module")
+def labels(streams, folder):
+    streams.labels.to_file(folder / "labels.gpkg")
+    return folder / "labels.gpkg"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def kill_once(pattern, out, *words):
+    with subprocess.Popen(command(*words, "-o", out), stderr=subprocess.DEVNULL) as process:
+        while not any(out.glob(f".partial/work/{pattern}")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+
+
+def test_help_and_import_load_neither_torch_nor_gdal():
+    code = (
+        "import sys, plumbmap.cli; plumbmap.cli.app(['refine', '--help'], standalone_mode=False); print(*sys.modules)"
+    )
+    words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "--max-shift" in words and not {"torch", "rasterio", "pyogrio"} & set(words)
+
+
+def test_a_wrong_path_is_one_message_and_leaves_nothing(image, tmp_path):
+    done = cli("refine", image, "nowhere.gpkg", "-o", tmp_path / "out")
+    assert (done.returncode, done.stderr) == (2, "Error: nowhere.gpkg does not exist.\n")
+    assert not (tmp_path / "out").exists()
+
+
+def test_inspect_shows_what_would_be_done(image, labels, refined):
+    found = plumbmap.inspect(image, labels, max_shift=12)
+    assert found["image"]["bands"]["elevation"].startswith("terrain") and found["labels"]["on_the_image"] == 26
+    assert found["refine"]["stations"] == refined.summary["stations"]
+
+
+def test_overwriting_is_asked_for_and_spares_other_files(radar, flooded, tmp_path):
+    out = Path(shutil.copytree(flooded.folder, tmp_path / "out"))
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        plumbmap.predict(radar, "starter", out)
+    with pytest.raises(InputError, match="is an input"):
+        plumbmap.flood(radar, out, normal_water=out, overwrite=True)
+    assert contents(out) == contents(flooded.folder) | {"notes.txt": b"mine"}
+    plumbmap.predict(radar, "starter", out, overwrite=True)
+    assert set(contents(out)) == {"notes.txt", "run.json", "probability.tif", "confidence.tif", "extent.tif"}
+
+
+def test_a_killed_refine_resumes_to_the_same_result(image, labels, refined, tmp_path):
+    words = ("refine", image, labels, "--settings", refined.folder / "run.json")
+    kill_once("round-2-1.safetensors", tmp_path, *words)
+    assert not contents(tmp_path)
+    done = cli(*words, "-o", tmp_path)
+    assert "Resuming" in done.stderr and "Whole-layer shift" in done.stdout
+    assert RefineResult.open(tmp_path).refined.geom_equals_exact(refined.refined, 1e-3).all()
+
+
+def test_a_killed_train_resumes_to_the_same_model(radar, water, tmp_path):
+    kill_once("checkpoint.safetensors", tmp_path, "train", radar, water, "--steps", 24)
+    assert not contents(tmp_path)
+    assert (
+        plumbmap.train(radar, water, tmp_path, steps=24).model.to_bytes()
+        == plumbmap.train(radar, water, steps=24).model.to_bytes()
+    )
+
+
+def test_a_killed_flood_keeps_earlier_results_and_its_tiles(radar, flooded, tmp_path, monkeypatch):
+    out = Path(shutil.copytree(flooded.folder, tmp_path / "out"))
+    kill_once("tiles/192-192.tif", out, "flood", radar, "--tile", 64, "--overwrite")
+    assert contents(out) == contents(flooded.folder)
+    kept, predicted, predict = (
+        len(list(out.glob(".partial/work/tiles/*.tif"))),
+        [],
+        plumbmap.inference.mapper.Mapper.__call__,
+    )
+    monkeypatch.setattr(
+        "plumbmap.inference.mapper.Mapper.__call__", lambda self, w: predicted.append(w) or predict(self, w)
+    )
+    result = plumbmap.flood(radar, out, tile=64, overwrite=True)
+    assert len(predicted) == 16 - kept and (result.extent != flooded.extent).mean() < 1e-4
+
+
+def test_an_interrupted_comparison_resumes(image, labels, tmp_path, monkeypatch):
+    calls = []
+
+    def run(*_):
+        calls.append(1)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return {"error": len(calls)}
+
+    monkeypatch.setattr("plumbmap.workflows.compare._refined", run)
+    options = {"reference": labels, "vary": ["steps=1"], "seeds": 3}
+    with pytest.raises(KeyboardInterrupt):
+        plumbmap.compare(image, labels, tmp_path, **options)
+    assert [row["error"] for row in plumbmap.compare(image, labels, tmp_path, **options).summary["runs"]] == [1, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("job", "room"), [("predict", 9_000), ("flood", 70_000), ("train", 200_000), ("refine", 100_000)]
+)
+def test_a_full_disk_is_an_error_and_finishes_nothing(radar, water, image, labels, refined, tmp_path, job, room):
+    work = {
+        "predict": lambda: plumbmap.predict(radar, "starter", tmp_path, tile=64),
+        "flood": lambda: plumbmap.flood(radar, tmp_path),
+        "train": lambda: plumbmap.train(radar, water, tmp_path, steps=2),
+        "refine": lambda: plumbmap.refine(image, labels, tmp_path, model=refined.model, rounds=1),
+    }[job]
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError):
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+            work()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert not contents(tmp_path)
+    assert set(work().run["outputs"]) == set(contents(tmp_path)) - {"run.json"}
+
+
+def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path, image, labels):
+    template = "<VRTDataset rasterXSize='{0}' rasterYSize='{0}'>{1}</VRTDataset>"
+    (tmp_path / "huge.vrt").write_text(template.format(3_000_000, "<VRTRasterBand dataType='Float32' band='1'/>"))
+    code = f"""
+import resource, geopandas, shapely, plumbmap, plumbmap.workflows.refine, plumbmap.workflows.predict
+resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+long = geopandas.GeoSeries([shapely.LineString([(0, 9 * i), (3e6, 9 * i)]) for i in range(99)])
+for job in (
+    lambda: plumbmap.refine({str(image)!r}, {str(labels)!r}, max_shift=5000),
+    lambda: plumbmap.refine('huge.vrt', long),
+    lambda: plumbmap.predict('huge.vrt', 'starter'),
+):
+    try:
+        job()
+    except plumbmap.InputError as error:
+        print(error)
+"""
+    lines = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path, check=True
+    ).stdout
+    assert "5,000 pixels" in lines and "stations; the limit" in lines and "pixels; the limit" in lines
+
+
+def starter_with(path, description):
+    safetensors.torch.save_file(safetensors.torch.load_file(STARTER), path, {"plumbmap": json.dumps(description)})
+    return path
+
+
+def test_damaged_foreign_and_newer_models_are_refused(tmp_path):
+    description = Model.load(STARTER).description.model_dump()
+    (tmp_path / "cut").write_bytes(STARTER.read_bytes()[:-99])
+    torch.save({}, tmp_path / "pickle")
+    safetensors.torch.save_file({"a": torch.ones(1)}, tmp_path / "foreign")
+    starter_with(tmp_path / "newer", description | {"format": 2})
+    starter_with(tmp_path / "vast", description | {"network": description["network"] | {"widths": [2048] * 7}})
+    causes = {
+        "cut": "damaged",
+        "pickle": "not a safetensors",
+        "foreign": "not a plumbmap",
+        "newer": "Upgrade",
+        "vast": "do not fit",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
+            Model.load(tmp_path / name)
+
+
+@settings(max_examples=60)
+@given(st.data(), JSON)
+def test_fuzzed_model_metadata_works_or_is_refused(folder, data, value):
+    node = description = json.loads(Model.load(STARTER).description.model_dump_json())
+    while True:
+        key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
+        if not isinstance(node[key], dict | list):
+            break
+        node = node[key]
+    node[key] = value
+    with contextlib.suppress(InputError):
+        image = raster(folder / "tiny.tif", synthetic.flood(32)[0].values, ("VV", "VH"))
+        assert plumbmap.predict(image, starter_with(folder / "fuzzed", description)).probability.max() <= 100
+
+
+@settings(max_examples=150)
+@given(st.data(), st.sampled_from([RefineSettings, TrainSettings, PredictSettings]), JSON)
+def test_fuzzed_settings_are_sound_or_refused(folder, data, kind, value):
+    (folder / "s.json").write_text(json.dumps({data.draw(st.sampled_from([*kind.model_fields, "settings"])): value}))
+    with contextlib.suppress(InputError):
+        found = kind.resolve(folder / "s.json", {})
+        assert kind.resolve(json.loads(found.model_dump_json()), {}) == found
+
+
+def test_version_1_runs_and_models_still_open(tmp_path):
+    """The files under formats/ were written by the release that introduced them, and are never regenerated."""
+    old, streams = RefineResult.open(VERSION_1 / "refine"), synthetic.streams(192, seed=3, error=2)
+    image = streams.image.save(tmp_path / "streams.tif")
+    assert len(old.refined) == len(old.band) == 26 and plumbmap.evaluate(old, streams.truth, None).summary["error"] < 1
+    assert RefineSettings.resolve(old.folder / "run.json", {}).max_shift == 10
+    mapped = Prediction.open(VERSION_1 / "predict")
+    now = plumbmap.predict(image, old.model, settings=mapped.folder / "run.json")
+    assert np.abs(now.probability.astype(int) - mapped.probability).max() <= 1

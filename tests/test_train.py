@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from common import CRS, PLACE, best, iou, raster
+
+import plumbmap
+from plumbmap import InputError, synthetic
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    folder, lines = tmp_path_factory.mktemp("chips"), ["image,labels"]
+    for i in range(10):
+        scene, water = synthetic.flood(96, seed=i)
+        place = PLACE @ PLACE.translation(100 * i, 0)
+        raster(folder / f"{i}.tif", scene.values, scene.names, transform=place)
+        raster(
+            folder / f"{i}_mask.tif", np.where(np.arange(96) < 5, 255, water.values).astype(np.uint8), transform=place
+        )
+        lines.append(f"{i}.tif,{i}_mask.tif")
+    (folder / "all.csv").write_text("\n".join(lines))
+    (folder / "two.csv").write_text("\n".join(lines[:3]))
+    return folder / "all.csv"
+
+
+def test_a_table_goes_through_train_predict_and_evaluate(table):
+    trained = plumbmap.train(table, val=table.with_name("two.csv"), steps=60, uncertainty="dropout")
+    assert trained.summary["training_blocks"] == 8 and "overlap the validation ground" in trained.warnings[0]
+    result = plumbmap.predict(table.with_name("two.csv"), trained.model, samples=16, layers=["agreement"])
+    assert list(result.parts) == ["0", "1"]
+    scores = plumbmap.evaluate(result, table.with_name("two.csv"), None).summary
+    assert scores["iou"] > 0.8 and scores["pixels"] == 2 * 96 * 91 and scores["max_extent_recall"] >= 0.9
+    tiled = plumbmap.predict(table.with_name("0.tif"), trained.model, samples=16, tile=48)
+    assert np.abs(tiled.probability.astype(int) - result.parts["0"].probability).max() <= 1
+
+
+def test_training_on_the_validation_ground_alone_is_refused(table):
+    with pytest.raises(InputError, match="apart from the validation ground"):
+        plumbmap.train(table, val=table)
+
+
+def test_several_classes():
+    rng = np.random.default_rng(0)
+    mask = rng.choice(np.uint8([0, 2, 10]), (12, 12)).repeat(16, 0).repeat(16, 1)
+    image = (np.stack([mask == 2, mask == 10]) + rng.normal(0, 0.3, (2, 192, 192)), PLACE, CRS)
+    result = plumbmap.predict(image, plumbmap.train(image, (mask, PLACE, CRS), steps=70).model)
+    assert result.probability.shape == (2, 192, 192) and result.summary["classes"] == ["2", "10"]
+    assert np.mean(np.uint8([0, 2, 10])[result.read("classes")] == mask) > 0.9
+    assert min(row["recall"] for row in plumbmap.evaluate(result, (mask, PLACE, CRS), None).summary["classes"]) > 0.85
+
+
+def test_adapting_the_starter_within_a_time_budget_on_a_black_and_white_mask(radar, valley):
+    trained = plumbmap.train(radar, valley[1].values[0] * np.uint8(255), model="starter", steps=10**6, minutes=0.03)
+    assert trained.summary["steps"] < 10**4 and trained.summary["classes"] == ["water"]
+    assert iou(best(plumbmap.flood(radar, model=trained.model, products=False)), valley[1].values[0] == 1) > 0.85
+
+
+def test_comparing_kinds_of_uncertainty(table):
+    result = plumbmap.compare(
+        table, reference=table.with_name("two.csv"), vary=["uncertainty=none,fast"], fix=["steps=12"], seeds=2
+    )
+    assert [(row["name"], row["seed"]) for row in result.summary["runs"]][1:3] == [
+        ("uncertainty=fast", 0),
+        ("uncertainty=none", 1),
+    ]
+    assert result.summary["table"][0]["iou"] == pytest.approx(
+        np.mean([r["iou"] for r in result.summary["runs"][::2]]), abs=1e-4
+    )
+
+
+def test_comparing_the_published_methods(streams, image):
+    fixed = ["steps=40", "rounds=2", "width=4", "max-shift=12"]
+    vary = ["method=none,self,patch,wssdl,ruadl"]
+    result = plumbmap.compare(
+        image, streams.labels, reference=streams.truth, vary=vary, fix=fixed, seeds=1, holdout=0.2
+    )
+    rows = {row["name"].removeprefix("method="): row for row in result.summary["table"]}
+    assert all(
+        rows[name]["error"] == rows[name]["error_before"] and rows[name]["f1"] > 0.1
+        for name in ("none", "self", "patch")
+    )
+    assert all(rows[name]["line_iou"] > rows[name]["line_iou_before"] for name in ("wssdl", "ruadl"))
+    assert {"table.csv", "plots.png", "rounds.csv"} <= set(result.run["outputs"])
