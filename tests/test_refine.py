@@ -143,10 +143,10 @@ def test_rough_flood_outlines_train_a_better_model_once_refined(radar, valley):
     truth, window = valley[1].values[0] == 1, Window(0, 0, 256, 256)
     shapes = [shapely.geometry.shape(s) for s, v in rasterio.features.shapes(valley[1].values[0]) if v]
     rough = synthetic.misplace(
-        shapely.segmentize(shapely.simplify(np.array([max(shapes, key=lambda s: s.area)]), 4), 9), 5, 30, (4, 0)
+        shapely.segmentize(shapely.simplify(np.array([max(shapes, key=lambda s: s.area)]), 4), 9), 6, 25, (7, 0)
     )
     labels = gpd.GeoDataFrame(geometry=gpd.GeoSeries(rough).affine_transform(valley[0].transform.to_shapely()), crs=CRS)
-    result = plumbmap.refine(radar, labels, max_shift=160, steps=40, rounds=5)
+    result = plumbmap.refine(radar, labels, max_shift=220, steps=40, rounds=5)
     pixels = result.refined.affine_transform((~valley[0].transform).to_shapely())
     assert result.refined.is_valid.all() and iou(burn(pixels, window), truth) > iou(burn(rough, window), truth) + 0.05
     before, after = (plumbmap.train(radar, frame, steps=60, complete="all").model for frame in (labels, result.refined))

@@ -22,8 +22,9 @@ STATIONS_A_LOOK = 2
 """Neighbouring stations see much the same pixels, so this many count as one independent look at the image."""
 CLARITY_PX = 30.0
 """Visibility is judged over this much line either way, since trees and shadows hide whole stretches."""
-WIDENING, SCATTER_SHARE, FLOOR_PX, RIGID_FLOOR_PX = 1.6, 0.7, 0.1, 0.3
-"""From the field's sigma to the band's: see `Field.finish`."""
+CLEAR, HIDDEN = 0.7, 1.7
+"""Factors on the field's sigma where the feature shows clearly, and where it does not show."""
+SCATTER_GAIN, PIXEL_SCATTER, FLOOR_PX, RIGID_FLOOR_PX = 2.4, 0.22, 0.1, 0.3
 
 
 class Field(Method):
@@ -67,12 +68,16 @@ class Field(Method):
     def finish(self, estimate: Estimate) -> Estimate:
         """Untangle the lines, and make sigma honest.
 
-        The field's own sigma is too small for a band. Its Gaussian sites forget rival candidates, so errors have
-        heavier tails, and it cannot know of wiggles finer than it bends, which show as scatter of the evidence.
+        Gaussian sites forget rival candidates, so the field is too sure where the feature is faint; where it is clear,
+        the tempering makes it too unsure. Nor can it know how ill-defined a feature's middle is. That shows as scatter
+        of the evidence about the line, beyond what pixels alone cause, and sets a floor for the whole layer.
         """
-        shift = untangled(self.layout, estimate.shift)
-        undone = np.linalg.norm(self.layout.stations.positions(shift - estimate.shift), axis=1)
-        free = (WIDENING * estimate.sigma) ** 2 + (SCATTER_SHARE * self.scatter) ** 2 + FLOOR_PX**2
+        stations, shift = self.layout.stations, untangled(self.layout, estimate.shift)
+        undone = np.linalg.norm(stations.positions(shift - estimate.shift), axis=1)
+        factor = np.interp(stations.smoothed(estimate.support, CLARITY_PX), (0, 1), (HIDDEN, CLEAR))
+        scatter = self.scatter[self.layout.visible & (self.group < 0)]
+        floor = max(SCATTER_GAIN * (np.median(scatter) - PIXEL_SCATTER), FLOOR_PX) if len(scatter) else FLOOR_PX
+        free = (factor * estimate.sigma) ** 2 + floor**2
         variance = np.where(self.group < 0, free, estimate.sigma**2 + RIGID_FLOOR_PX**2)
         return replace(estimate, shift=shift, sigma=np.where(self.trusted, 0, np.sqrt(variance + undone**2)))
 
