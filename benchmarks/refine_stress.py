@@ -7,6 +7,8 @@ import shapely
 from common import arguments, case, score, show
 
 import plumbmap
+from plumbmap.grid import Window
+from plumbmap.inference.polygons import outlines
 from plumbmap.synthetic import misplace
 
 
@@ -40,9 +42,27 @@ TRIALS = {
     "other_errors": ("streams_dem", other_errors),
 }
 
+
+def rough_flood(given, chip="Spain_4282030"):
+    """A real chip's water, outlined coarsely and misplaced; then a model from those outlines, before and after."""
+    image, mask = (given.shared / "data/water/chips" / f"{chip}{end}.tif" for end in ("", "_label"))
+    with rasterio.open(mask) as file:
+        water, transform, crs = file.read(1) == 1, file.transform, file.crs
+    shapes = outlines(water, Window(0, 0, *water.shape))
+    shapes = misplace(shapely.segmentize(shapely.simplify(shapes[shapely.area(shapes) > 100], 2), 10), 3, 50, (4, 0))
+    rough = gpd.GeoDataFrame(geometry=gpd.GeoSeries(shapes, crs=crs).affine_transform(transform.to_shapely()))
+    for name, labels in (("rough", rough), ("refined", plumbmap.refine(image, rough, steps=80, rounds=5).refined)):
+        model = plumbmap.train(image, labels, complete="all", steps=300).model
+        show(
+            f"model from {name} outlines", plumbmap.evaluate(plumbmap.predict(image, model), mask, None).summary["iou"]
+        )
+
+
 if __name__ == "__main__":
-    given = arguments(__doc__, TRIALS)
-    for name in given.only:
+    given = arguments(__doc__, [*TRIALS, "rough_flood"])
+    if "rough_flood" in given.only:
+        rough_flood(given)
+    for name in (name for name in given.only if name != "rough_flood"):
         folder, image, options = case(given.shared, TRIALS[name][0])
         image, labels, options = TRIALS[name][1](image, folder, options)
         result = plumbmap.refine(image, labels, given.out / name, overwrite=True, **options)

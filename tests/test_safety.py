@@ -170,7 +170,7 @@ for job in (
     lines = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path, check=True
     ).stdout
-    assert "5,000 pixels" in lines and "stations; the limit" in lines and "pixels; the limit" in lines
+    assert "from 0.1 to 1000" in lines and "stations; the limit" in lines and "pixels; the limit" in lines
 
 
 def starter_with(path, description):

@@ -79,8 +79,12 @@ class TileStore:
                 rasterio.shutil.copy(
                     mosaic, path, driver="COG", compress="deflate", level=1, resampling="nearest", bigtiff="if_safer"
                 )
+                # GDAL does not report a disk that fills during its last writes, so the file is read back.
+                with rasterio.open(path) as written:
+                    for _, block in written.block_windows():
+                        written.read(window=block)
         except (RasterioError, CPLE_BaseError) as error:
-            raise OSError(f"Cannot write {path.name}: {error}") from error
+            raise OSError(f"Cannot write {path.name}; is the disk full? {error.__cause__ or error}") from error
 
     def _vrt(self, name: str, descriptions: Sequence[str], colours: Colours | None) -> Element:
         grid = self.grid

@@ -13,6 +13,7 @@ import numpy as np
 from plumbmap.errors import InputError
 from plumbmap.grid import Grid
 from plumbmap.io.source import Source
+from plumbmap.progress import log
 
 POLARISATIONS = ("vv", "vh", "hh", "hv")
 NEEDED = "Use a calibrated, terrain-corrected (RTC) product, such as OPERA RTC-S1 or ASF HyP3 RTC."
@@ -74,12 +75,15 @@ def in_decibels(sources: Sequence[Source], units: str | None) -> list[Source]:
             negative = np.median(values) < 0
             if np.median(values) > 5:
                 raise InputError(f"{source.label} holds uncalibrated counts, not backscatter. {NEEDED}")
-            if unit and negative != (unit == "db") and (units or not negative):
+            if units and negative != (units == "db"):
                 raise InputError(
                     f"{source.label} is said to be in {unit}, but its median is {np.median(values):.3g}. Check --units."
                 )
-            # A name or tag often outlives a conversion to dB, and negative values leave no doubt.
-            unit = "db" if negative else unit or _linear_kind({n: samples[s][n] for s, n in bands}, source.label)
+            # A name or tag often outlives a conversion to or from dB, and the sign of the values leaves no doubt.
+            if negative:
+                unit = "db"
+            elif unit in (None, "db"):
+                unit = _linear_kind({n: samples[s][n] for s, n in bands}, source.label)
         chosen[source][name] = unit or "db"
     return [replace(source, radar_units=chosen[source]) for source in sources]
 
@@ -134,7 +138,10 @@ def _linear_kind(samples: dict[str, np.ndarray], label: str) -> str:
         for name, value in _figures({n: factor * np.log10(v) for n, v in positive.items()}).items():
             mean, std = TYPICAL[name]
             odds += sign * (np.log(factor) - ((value - mean) / std) ** 2 / 2)
-    odds += np.log(5)  # power is by far the commoner delivery
+    odds += np.log(3)  # power is by far the commoner delivery
     if abs(odds) < np.log(10):
         raise InputError(f"{label} could be linear power or amplitude. Say which with --units power or amplitude.")
-    return "power" if odds > 0 else "amplitude"
+    kind = "power" if odds > 0 else "amplitude"
+    if abs(odds) < np.log(50):
+        log.warning("%s is read as linear %s, judged from its values alone. --units settles it.", label, kind)
+    return kind

@@ -198,7 +198,8 @@ class RunFolder(logging.Handler):
 def _outputs_of(folder: Path) -> list[Path]:
     if not (folder / RECORD).exists():
         return []
-    listed = Result.open(folder).run["outputs"]
+    # Scores of the old results would pass for scores of the new.
+    listed = Result.open(folder).run["outputs"] + ["evaluation"] * (folder / "evaluation" / RECORD).exists()
     return [path for path in folder.iterdir() if path.name in listed]
 
 

@@ -78,7 +78,9 @@ class Field(Method):
         scatter = self.scatter[self.layout.visible & (self.group < 0)]
         floor = max(SCATTER_GAIN * (np.median(scatter) - PIXEL_SCATTER), FLOOR_PX) if len(scatter) else FLOOR_PX
         free = (factor * estimate.sigma) ** 2 + floor**2
-        variance = np.where(self.group < 0, free, estimate.sigma**2 + RIGID_FLOOR_PX**2)
+        # A footprint that shows nowhere near where its neighbours put it may be far off by itself.
+        astray = np.interp(stations.smoothed(estimate.support, np.inf), (0.05, 0.25), (3, 1))
+        variance = np.where(self.group < 0, free, (astray * estimate.sigma) ** 2 + RIGID_FLOOR_PX**2)
         return replace(estimate, shift=shift, sigma=np.where(self.trusted, 0, np.sqrt(variance + undone**2)))
 
     def gather(self, estimate: Estimate, look: Look) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ import math
 from functools import reduce
 from operator import add
 from pathlib import Path
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,11 @@ from plumbmap.report import pages, palette
 from plumbmap.settings import EvaluateSettings
 from plumbmap.workflows.results import Prediction, RefineResult
 
-BESIDE = "beside"
-
 
 def evaluate(
     result: str | Path | Result,
     reference: Any,
-    out: str | Path | None = BESIDE,
+    out: str | Path | EllipsisType | None = ...,
     *,
     overwrite: bool = False,
     settings: Any = None,
@@ -48,7 +47,9 @@ def evaluate(
         raise InputError(
             f"{scored.folder} comes from {scored.run['command']}; only predict, flood and refine are scored."
         )
-    with RunFolder("evaluate", scored.folder / "evaluation" if out == BESIDE else out, overwrite) as run:
+    with RunFolder(
+        "evaluate", scored.folder / "evaluation" if isinstance(out, EllipsisType) else out, overwrite
+    ) as run:
         run.begin({"result": scored.folder / "run.json", "reference": reference}, chosen, ["report.html", "cases.tif"])
         cases: list[tuple[str, np.ndarray]] = []
         if scored.run["command"] == "refine":
