@@ -18,11 +18,11 @@ LINES = {  # case, what varies, what is fixed, further options
     "roads": ("roads_warp", "method=wssdl,ruadl", [], {}),
     "streams": ("streams_dem", "method=wssdl,ruadl", [], {}),
     "vessels": ("vessels", "method=wssdl,ruadl", [], {}),
-    "unet": ("streams_dem", "method=none,wssdl,ruadl", ["network=unet", "rounds=2", "steps=40"], {"holdout": 0.2}),
+    "unet": ("streams_dem", "method=none,wssdl,ruadl", ["network=unet", "rounds=2", "steps=30"], {"holdout": 0.2}),
     "deeplab": (
         "streams_dem",
         "method=none,wssdl,ruadl",
-        ["network=deeplab", "rounds=2", "steps=40"],
+        ["network=deeplab", "rounds=2", "steps=30"],
         {"holdout": 0.2},
     ),
     "sigma": ("streams_dem", "prior_sigma=20,40,80", QUICK, {"holdout": 0.2}),

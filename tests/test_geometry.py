@@ -96,3 +96,8 @@ def test_centre_lines_form_one_network_across_tiles_and_gaps():
     assert shapely.hausdorff_distance(shapely.union_all(lines), shapely.union_all(truth)) < 5
     (missed,) = unlabelled(lines, truth[:2], 6)
     assert truth[2].buffer(3).contains(missed)
+
+
+def test_a_line_that_nearly_touches_itself_stays_open():
+    line = shapely.LineString([(50, 50), (150, 50), (150, 90), (101, 50.0005)])
+    assert moved([line], 0, sigma=0.5, length=200)[0].is_simple

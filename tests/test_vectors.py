@@ -1,6 +1,7 @@
 """Vectors and tables as users bring them."""
 
 import datetime
+import json
 import shutil
 import sqlite3
 import struct
@@ -158,3 +159,19 @@ def test_bad_tables_name_the_cause(tmp_path, content, cause):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_table(tmp_path / "t.csv", labelled=False)
+
+
+def test_an_id_property_in_geojson_stays_an_ordinary_field(streams, tmp_path):
+    streams.labels.assign(id=np.arange(26) + 12).to_file(tmp_path / "a.geojson")
+    assert read_vectors(tmp_path / "a.geojson")["id"].tolist() == list(range(12, 38))
+
+
+def test_geojson_feature_ids_lists_and_empty_fields_are_kept(tmp_path):
+    shape = {"type": "LineString", "coordinates": [[0, 0], [1, 1]]}
+    fields = {"tags": [], "lanes": [1, 2], "nothing": None}
+    features = [{"type": "Feature", "id": i, "properties": fields, "geometry": shape} for i in (5, 9)]
+    (tmp_path / "a.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    write_layer(read_vectors(tmp_path / "a.geojson"), tmp_path / "a.gpkg", "a")
+    found = read_vectors(tmp_path / "a.gpkg")
+    assert found[["id", "tags", "lanes"]].to_numpy().tolist() == [[5, "[]", "[1, 2]"], [9, "[]", "[1, 2]"]]
+    assert found["nothing"].isna().all()

@@ -109,6 +109,9 @@ class Paths:
         vertex, segment = ends[which], self.segments[hit]
         before, after = (np.linalg.norm(self.xy[vertex] - self.xy[segment + i], axis=1) for i in (0, 1))
         inside = np.minimum(before, after) > TOUCH_PX
+        # A path that merely comes close to its own end must not be closed into a loop.
+        own = np.isin(self.path[segment] * len(self.xy) + vertex, self.path * len(self.xy) + self.node)
+        inside &= ~own | (shapely.distance(points[which], lines[hit]) < 1e-8)
         return self._inserted(segment[inside], before[inside] / (before + after)[inside], vertex[inside])
 
     def densified(self, wanted: np.ndarray, spacing: float) -> Paths:

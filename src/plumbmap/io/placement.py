@@ -79,8 +79,8 @@ def datum_step(crs: str | None, grid: Grid) -> str | None:
     step = f"{source.name} to {target.name}, {quality}"
     if accuracy < 0 or accuracy > grid.pixel_size:
         log.warning(
-            "The datum step from the labels to the image (%s) is coarser than a pixel, "
-            "and will look like label error.%s",
+            "The datum step from the labels to the image (%s) may be off by more than a pixel, "
+            "which would look like label error.%s",
             step,
             "" if group.best_available else " PROJ has a better one that needs a grid file: see `pyproj sync`.",
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
 import warnings
 from collections.abc import Iterable, Iterator
@@ -96,12 +97,14 @@ def _read(path: Path, layer: str | None) -> gpd.GeoDataFrame:
     info = pyogrio.read_info(name, layer=layer)
     if info["features"] > MAX_FEATURES:
         raise InputError(f"{path.name} has {info['features']:,} features; the limit is {MAX_FEATURES:,}.")
+    key = info["fid_column"] or ("id" if info["driver"] == "GeoJSON" else "")
+    key = "" if key in info["fields"] else key
     frame = pyogrio.read_dataframe(
-        name, layer=layer, fid_as_index=True, on_invalid="fix", use_arrow=True,
+        name, layer=layer, fid_as_index=bool(key), on_invalid="fix", use_arrow=True,
         arrow_to_pandas_kwargs={"types_mapper": _exact_type},
     )  # fmt: skip
-    key = info["fid_column"]
-    if key and key not in frame and (key != "fid" or not np.array_equal(frame.index, np.arange(len(frame)) + 1)):
+    row_numbers = np.arange(len(frame)) + (key == "fid")
+    if key and (key not in ("fid", "id") or not np.array_equal(frame.index, row_numbers)):
         frame.insert(0, key, frame.index)
     return frame.reset_index(drop=True)
 
@@ -130,6 +133,7 @@ def write_layer(
         if names[-1] != str(column):
             log.warning("The field %s is written as %s, since a GeoPackage ignores letter case.", column, names[-1])
     frame = frame.set_axis(names, axis=1)
+    frame = frame.assign(**{name: _storable(frame[name]) for name in names if frame[name].dtype == object})
     options = {"FID": free_name("fid", names), "GEOMETRY_NAME": free_name("geom", names)}
     try:
         with warnings.catch_warnings():
@@ -140,6 +144,21 @@ def write_layer(
             )  # fmt: skip
     except (DataSourceError, DataLayerError, FeatureError) as error:
         raise OSError(f"Cannot write {path.name}: {error}") from error
+
+
+def _listed(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+def _storable(values: pd.Series) -> pd.Series:
+    """A GeoPackage has no type for lists, objects, mixed values or nothing at all, so those become (JSON) text."""
+    if pd.api.types.infer_dtype(values) not in ("mixed", "mixed-integer", "empty", "unknown-array"):
+        return values
+
+    def text(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value, default=_listed)
+
+    return values.map(text, na_action="ignore").astype("string")
 
 
 def field(frame: gpd.GeoDataFrame, name: str) -> pd.Series:

@@ -87,7 +87,8 @@ class Rounds:
         moves = [entry["movement_px"] for entry in self.history if entry["looked"]]
         if not self.method.moves:
             return len(moves) >= 3
-        return len(moves) >= (5 if self.method.cross_fitted and not self.given else 2) and moves[-1] < SETTLED_PX
+        # Labels that are all locked do not move at all, and their model gets the full training.
+        return len(moves) >= (5 if self.method.cross_fitted and not self.given else 2) and 0 < moves[-1] < SETTLED_PX
 
     def _round(self, number: int, total: int) -> None:
         method, started = self.method, time.perf_counter()
