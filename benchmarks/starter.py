@@ -1,22 +1,108 @@
-"""The recipe of the starter water model.
+"""The recipe of the starter water model: train a large teacher, then have the compact network imitate it.
 
-    python benchmarks/starter.py DATA/water/train.csv OUT
+    python benchmarks/starter.py DATA/water/train.csv RESNET OUT
 
-It never reads val.csv. Stopping and calibration use clean chips held out of train.csv.
+RESNET is model.safetensors of timm/resnet18.a1_in1k on the Hugging Face hub. An interrupted run resumes from OUT.
+It never reads val.csv. The teacher's stopping and all calibration use clean chips held out of train.csv.
 """
 
 import logging
 import sys
 from dataclasses import replace
+from pathlib import Path
 
-import plumbmap
+import numpy as np
+import safetensors.torch
+import torch
+from teacher import untaught
+from torch.nn import functional as F
+
+from plumbmap.io.tables import read_table
+from plumbmap.networks.network import choose_device, mixed_precision
+from plumbmap.settings import TrainSettings
+from plumbmap.training.crops import Batch, Crops
+from plumbmap.training.fit import calibrated, fit
+from plumbmap.training.loop import Trainer, cosine
+from plumbmap.training.losses import Loss
 from plumbmap.workflows.results import STARTER
+from plumbmap.workflows.train import _chips, _split, _untrained
 
-RECIPE = {"steps": 9000, "levels": 5, "holdout": 0.1, "patience": 12, "optional_bands": ["VH"], "coarsest": 3}
+TEACHER = TrainSettings(steps=3200, levels=5, holdout=0.1, patience=12)
+STUDENT = TEACHER.model_copy(update={"steps": 16_000, "optional_bands": ("VH",), "coarsest": 3})
+LABEL_SHARE, FEATURE_SHARE, CROP, CHECK = 0.2, 0.2, 192, 500
 CREDIT = "Model trained on Sen1Floods11 (Bonafilia, Tellman, Anderson and Issenberg 2020; Copernicus Sentinel-1 data)."
 
+
+def watched(network):
+    """The outputs of the decoder's levels in the latest forward pass."""
+    outputs = {}
+    for level, layer in enumerate(network.trunk.merge):
+        layer.register_forward_hook(lambda _, __, output, level=level: outputs.update({level: output}))
+    return outputs
+
+
+def mosaic(crops, side):
+    """One crop of ``side`` times the pixel size, made of ``side`` squared others."""
+    small = F.interpolate(crops[: side**2], (CROP // side,) * 2, mode="bilinear", antialias=True)
+    return torch.cat([torch.cat(list(row), -1) for row in small.split(side)], -2)[None]
+
+
+class Lesson:
+    """Batches labelled by the teacher, and a loss that also draws the student's decoder toward the teacher's."""
+
+    def __init__(self, teacher, trainer, crops, inputs):
+        self.teacher, self.device = teacher.drawn().to(trainer.device), trainer.device
+        self.crops, self.inputs = crops, inputs
+        self.theirs, self.ours = watched(self.teacher), watched(trainer.network)
+
+    def batch(self, rng):
+        image, label, known, doubt = self.crops(rng)
+        with torch.no_grad(), mixed_precision(self.device, training=True):
+            said = self.teacher(image.to(self.device)).float().sigmoid().cpu()
+        valid = image[:, -1:]
+        stack = torch.cat([image, valid, said.lerp(label, LABEL_SHARE * known * (doubt == 0)), valid], 1)
+        image, target, weight = torch.cat([stack, mosaic(stack, 2), mosaic(stack, 3)]).split([4, 1, 1], 1)
+        for i in np.flatnonzero(rng.random(len(image)) < 0.2).tolist():
+            image[i, self.inputs.optional_channels] = 0
+        return Batch(image, target, weight, torch.zeros(len(image), 1, 1, 1))
+
+    def loss(self, logits, batch):
+        apart = [F.mse_loss(self.ours[i][: len(theirs)].float(), theirs.float()) for i, theirs in self.theirs.items()]
+        return Loss(1)(logits, batch) + FEATURE_SHARE * torch.stack(apart).mean()
+
+
+def main(table, resnet, out):
+    out.mkdir(parents=True, exist_ok=True)
+    training, held = _split(_chips(read_table(table, labelled=True), TEACHER, None), [], TEACHER)
+    plain = _untrained(training, held, TEACHER, None)[1]
+    teacher = untaught(plain.network, resnet)
+    if not (path := out / "teacher.safetensors").exists():
+        fit(teacher, plain, training, held, TEACHER, out / "checkpoint.safetensors")[0].save(path)
+    teacher.load_state_dict(safetensors.torch.load_file(path))
+
+    student, description = _untrained(training, held, STUDENT, None)
+    patches = [cell.patch(plain.inputs, plain.classes) for cell in training]
+    anchors = np.concatenate([np.insert(cell.anchors, 0, i, axis=1) for i, cell in enumerate(training)])
+    crops = Crops(patches.__getitem__, anchors, plain.inputs, CROP, 9, CROP // 2)
+    trainer = Trainer(
+        student, seed=1, data_size=sum(cell.pixels for cell in training), prior_std=STUDENT.prior_std,
+        device=choose_device("auto"), memory=STUDENT.steps // 25,
+    )  # fmt: skip
+    lesson = Lesson(teacher, trainer, crops, description.inputs)
+    if (path := out / "student.safetensors").exists():
+        trainer.restore(safetensors.torch.load_file(path))
+    while trainer.steps < STUDENT.steps:
+        loss = trainer.run(lesson.batch, lesson.loss, map(cosine, (trainer.steps + np.arange(CHECK)) / STUDENT.steps))
+        safetensors.torch.save_file(trainer.state(), path)
+        logging.info("Step %d: loss %.4f", trainer.steps, loss)
+
+    unseen = [cell.patch(description.inputs, description.classes) for cell in held]
+    crops = replace(crops, patch=lambda i: training[i].patch(description.inputs, description.classes))
+    crops = replace(crops, inputs=description.inputs, coarsest=STUDENT.coarsest)
+    description = description.model_copy(update={"classes": ("water",), "credit": CREDIT})
+    calibrated(trainer.averaged, description, lambda: iter(unseen), crops)[0].save(STARTER)
+
+
 if __name__ == "__main__":
-    logging.basicConfig(level=logging.INFO)
-    model = plumbmap.train(sys.argv[1], out=sys.argv[2], **RECIPE).model
-    description = model.description.model_copy(update={"classes": ("water",), "credit": CREDIT})
-    replace(model, description=description).save(STARTER)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    main(*map(Path, sys.argv[1:]))

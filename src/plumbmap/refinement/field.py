@@ -19,11 +19,13 @@ from plumbmap.refinement.survey import Block, Look, View
 from plumbmap.settings import RefineSettings
 
 STATIONS_A_LOOK = 2
-"""Neighbouring stations see much the same pixels, so this many count as one independent look at the image."""
-CLARITY_PX = 30.0
-"""Visibility is judged over this much line either way, since trees and shadows hide whole stretches."""
-CLEAR, HIDDEN = 0.7, 1.7
+"""This many count as one look at the image while the networks still learn from the result."""
+FINAL_PASSES = 3
+CLARITY_PX, BAND_PX = 90.0, 30.0
+"""Trees and shadows hide whole stretches, so weights and bands judge visibility over this much line either way."""
+CLEAR, HIDDEN = 0.75, 1.1
 """Factors on the field's sigma where the feature shows clearly, and where it does not show."""
+FRAGILE_GAIN, ROUGH_SHARE = 1.5, 0.55
 SCATTER_GAIN, PIXEL_SCATTER, FLOOR_PX, RIGID_FLOOR_PX = 2.4, 0.22, 0.1, 0.3
 
 
@@ -48,6 +50,7 @@ class Field(Method):
         self.look_px = STATIONS_A_LOOK * self.default_spacing(layout.max_shift)
         self.reading, self.scatter = ev.Reading(), np.zeros(len(layout.stations))
         self.field: Displacement | None = None
+        self.latest: tuple[Estimate, np.ndarray, np.ndarray]
 
     @staticmethod
     def default_spacing(max_shift: float) -> float:
@@ -58,26 +61,35 @@ class Field(Method):
         return replace(estimate, sigma=np.where(self.trusted, 0, estimate.sigma))
 
     def update(self, estimate: Estimate, look: Look) -> Estimate:
-        profiles, surfaces = self.gather(estimate, look)
+        self.latest = estimate, *self.gather(estimate, look)
         started = time.perf_counter()
         with threadpool_limits(1, "blas"):  # the discs are too small to gain from more threads
-            estimate = self.conditioned(estimate, profiles, surfaces)
+            estimate = self.conditioned(*self.latest, final=False)
         self.posterior_seconds = time.perf_counter() - started
         return estimate
 
     def finish(self, estimate: Estimate) -> Estimate:
-        """Untangle the lines, and make sigma honest.
+        """Give the latest evidence its full weight, now that no network can learn its own mistakes from the result."""
+        with threadpool_limits(1, "blas"):
+            passes = [self.conditioned(*self.latest, final=True) for _ in range(FINAL_PASSES)]
+        return self._honest(passes[-1], estimate)
 
-        Gaussian sites forget rival candidates, so the field is too sure where the feature is faint; where it is clear,
-        the tempering makes it too unsure. Nor can it know how ill-defined a feature's middle is. That shows as scatter
-        of the evidence about the line, beyond what pixels alone cause, and sets a floor for the whole layer.
+    def _honest(self, estimate: Estimate, tempered: Estimate) -> Estimate:
+        """Untangle the lines, and add to sigma three errors that the field cannot know.
+
+        Gaussian sites forget rival candidates; a line that has rivals is fragile, and moves when the evidence's weight
+        changes. Lines that are rough at short range are so in ways that the kernel does not describe. And a feature's
+        middle can be ill-defined, which shows as scatter of the evidence beyond what pixels alone cause.
         """
         stations, shift = self.layout.stations, untangled(self.layout, estimate.shift)
         undone = np.linalg.norm(stations.positions(shift - estimate.shift), axis=1)
-        factor = np.interp(stations.smoothed(estimate.support, CLARITY_PX), (0, 1), (HIDDEN, CLEAR))
+        change = ((estimate.station_shift - tempered.station_shift) * estimate.normals).sum(1)
+        fragile = np.maximum(stations.smoothed(change**2, BAND_PX), 0)
+        rough = self.kernel.variance(self.layout.station_places) - self.kernel.broad**2
         scatter = self.scatter[self.layout.visible & (self.group < 0)]
         floor = max(SCATTER_GAIN * (np.median(scatter) - PIXEL_SCATTER), FLOOR_PX) if len(scatter) else FLOOR_PX
-        free = (factor * estimate.sigma) ** 2 + floor**2
+        share = np.interp(stations.smoothed(estimate.support, BAND_PX), (0, 1), (HIDDEN, CLEAR))
+        free = (share * estimate.sigma) ** 2 + FRAGILE_GAIN**2 * fragile + ROUGH_SHARE**2 * rough + floor**2
         # A footprint that shows nowhere near where its neighbours put it may be far off by itself.
         astray = np.interp(stations.smoothed(estimate.support, np.inf), (0.05, 0.25), (3, 1))
         variance = np.where(self.group < 0, free, (astray * estimate.sigma) ** 2 + RIGID_FLOOR_PX**2)
@@ -135,12 +147,13 @@ class Field(Method):
         first = slice(len(normals))
         return ((normals - last.design.normals[first]) * estimate.station_shift[self.observed[first]]).sum(1)
 
-    def conditioned(self, estimate: Estimate, profiles: np.ndarray, surfaces: np.ndarray) -> Estimate:
+    def conditioned(self, estimate: Estimate, profiles: np.ndarray, surfaces: np.ndarray, *, final: bool) -> Estimate:
         layout, stations, limit = self.layout, self.layout.stations, self.layout.max_shift
         flat = ev.ratios(surfaces.reshape(len(surfaces), surfaces.shape[1] ** 2) / self.look_px)
         clarity = stations.smoothed(profiles.max(1) - 1, CLARITY_PX)
         clarity = np.minimum(clarity / max(np.quantile(clarity[layout.visible], 0.7), 1e-6), 1)
-        weight = (clarity * np.minimum(stations.stretch / self.look_px, 1))[self.free, None].astype(np.float32)
+        looks = np.minimum(stations.stretch / self.look_px * (STATIONS_A_LOOK if final else 1), 1)
+        weight = (looks * (np.sqrt(clarity) if final else clarity))[self.free, None].astype(np.float32)
         if self.field and (seen := layout.visible[self.free]).sum() > 30:
             mean, variance = (moment[: len(seen)][seen] for moment in self.field.cavity)
             mean = mean + self._turned(estimate, estimate.normals[self.free], self.field)[seen]
@@ -169,6 +182,6 @@ class Field(Method):
         support = np.maximum(1 - 1 / profiles[np.arange(len(stations)), column], 0)
         away = self.steps.astype(np.float32) - offset[:, None].astype(np.float32)
         nearest_peak = self.steps[(profiles * np.exp(-(away**2) / 18)).argmax(1)]
-        self.scatter = np.sqrt(np.maximum(stations.smoothed((nearest_peak - offset) ** 2, CLARITY_PX), 0))
+        self.scatter = np.sqrt(np.maximum(stations.smoothed((nearest_peak - offset) ** 2, BAND_PX), 0))
         unseen = float(np.sqrt(field.design.kernel.variance(self.places).mean() + (field.layer.mean**2).mean()))
         return Estimate(layout, shift, np.where(self.trusted, 0, sigma), support, unseen, field.layer.mean, self.kernel)

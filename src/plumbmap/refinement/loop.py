@@ -43,7 +43,7 @@ CROP_PX, BATCH = 64, 12
 
 
 def default_steps(length_px: float) -> int:
-    return int(np.clip(length_px / 12, 120, 240))
+    return int(np.clip(length_px / 12, 120, 180))
 
 
 @dataclass
@@ -79,7 +79,10 @@ class Rounds:
                 self._round(len(self.history), total)
                 watch(self.estimate)
                 advance()
-        return method.finish(self.estimate) if self.learnt else self.estimate
+        started = time.perf_counter()
+        estimate = method.finish(self.estimate) if self.learnt else self.estimate
+        self.history[-1]["seconds"]["posterior"] += time.perf_counter() - started
+        return estimate
 
     def _over(self) -> bool:
         if not self.learnt:
