@@ -15,13 +15,13 @@ from plumbmap.io.run_folder import Result
 QUICK = ["method=ruadl", "rounds=3", "steps=80"]
 LINES = {  # case, what varies, what is fixed, further options
     "methods": ("roads_warp", "method=none,self,patch,wssdl,ruadl,field", [], {"holdout": 0.2, "ceiling": True}),
-    "streams": ("streams_dem", "method=wssdl,ruadl", ["rounds=5"], {}),
-    "vessels": ("vessels", "method=wssdl,ruadl", ["rounds=5"], {}),
-    "unet": ("streams_dem", "method=none,wssdl,ruadl", ["network=unet", "rounds=2", "steps=20"], {"holdout": 0.2}),
+    "streams": ("streams_dem", "method=wssdl,ruadl", [], {}),
+    "vessels": ("vessels", "method=wssdl,ruadl", [], {}),
+    "unet": ("streams_dem", "method=none,wssdl,ruadl", ["network=unet", "rounds=2", "steps=60"], {"holdout": 0.2}),
     "deeplab": (
         "streams_dem",
         "method=none,wssdl,ruadl",
-        ["network=deeplab", "rounds=2", "steps=20"],
+        ["network=deeplab", "rounds=2", "steps=60"],
         {"holdout": 0.2},
     ),
     "sigma": ("streams_dem", "prior_sigma=20,40,80", QUICK, {"holdout": 0.2}),
@@ -30,7 +30,7 @@ LINES = {  # case, what varies, what is fixed, further options
     "spacing": ("streams_dem", "spacing=30,100,200", QUICK, {"holdout": 0.2}),
     "candidates": ("streams_dem", "candidate_step=5,20,40", QUICK, {"holdout": 0.2}),
 }
-WATER_STEPS, LEFT_OUT = 400, "Spain"
+WATER_STEPS, LEFT_OUT = 1200, "Spain"
 
 
 def compared(given, name, *inputs, **options):

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 import torch
+from scipy import ndimage
 from teacher import untaught
 from torch.nn import functional as F
 
@@ -30,6 +31,7 @@ from plumbmap.workflows.train import _chips, _split, _untrained
 TEACHER = TrainSettings(steps=3200, levels=5, holdout=0.1, patience=12)
 STUDENT = TEACHER.model_copy(update={"steps": 16_000, "optional_bands": ("VH",), "coarsest": 3})
 LABEL_SHARE, FEATURE_SHARE, CROP, CHECK = 0.2, 0.2, 192, 500
+FINISHING_FROM = 11_000
 CREDIT = "Model trained on Sen1Floods11 (Bonafilia, Tellman, Anderson and Issenberg 2020; Copernicus Sentinel-1 data)."
 
 
@@ -47,13 +49,26 @@ def mosaic(crops, side):
     return torch.cat([torch.cat(list(row), -1) for row in small.split(side)], -2)[None]
 
 
+def despeckled(batch, rng):
+    """A quarter of the crops blurred, as by the speckle filter that many providers apply."""
+    for i in np.flatnonzero(rng.random(len(batch.image)) < 0.25).tolist():
+        image, sigma = batch.image[i].numpy(), rng.uniform(0.6, 2.5)
+        blurred = ndimage.gaussian_filter(image[:3], sigma, axes=(1, 2))
+        image[:2] = blurred[:2] / np.maximum(blurred[2], 1e-3) * image[2]
+    return batch
+
+
 class Lesson:
     """Batches labelled by the teacher, and a loss that also draws the student's decoder toward the teacher's."""
 
     def __init__(self, teacher, trainer, crops, inputs):
         self.teacher, self.device = teacher.drawn().to(trainer.device), trainer.device
-        self.crops, self.inputs = crops, inputs
+        self.trainer, self.crops, self.inputs = trainer, crops, inputs
         self.theirs, self.ours = watched(self.teacher), watched(trainer.network)
+
+    @property
+    def finishing(self):
+        return self.trainer.steps >= FINISHING_FROM
 
     def batch(self, rng):
         image, label, known, doubt = self.crops(rng)
@@ -64,11 +79,12 @@ class Lesson:
         image, target, weight = torch.cat([stack, mosaic(stack, 2), mosaic(stack, 3)]).split([4, 1, 1], 1)
         for i in np.flatnonzero(rng.random(len(image)) < 0.2).tolist():
             image[i, self.inputs.optional_channels] = 0
-        return Batch(image, target, weight, torch.zeros(len(image), 1, 1, 1))
+        batch = Batch(image, target, weight, torch.zeros(len(image), 1, 1, 1))
+        return despeckled(batch, rng) if self.finishing else batch
 
     def loss(self, logits, batch):
         apart = [F.mse_loss(self.ours[i][: len(theirs)].float(), theirs.float()) for i, theirs in self.theirs.items()]
-        return Loss(1)(logits, batch) + FEATURE_SHARE * torch.stack(apart).mean()
+        return Loss(1, smooth=self.finishing)(logits, batch) + FEATURE_SHARE * torch.stack(apart).mean()
 
 
 def main(table, resnet, out):
@@ -100,7 +116,9 @@ def main(table, resnet, out):
     crops = replace(crops, patch=lambda i: training[i].patch(description.inputs, description.classes))
     crops = replace(crops, inputs=description.inputs, coarsest=STUDENT.coarsest)
     description = description.model_copy(update={"classes": ("water",), "credit": CREDIT})
-    calibrated(trainer.averaged, description, lambda: iter(unseen), crops)[0].save(STARTER)
+    calibrated(trainer.averaged, description, lambda: iter(unseen), lambda rng: despeckled(crops(rng), rng))[0].save(
+        STARTER
+    )
 
 
 if __name__ == "__main__":

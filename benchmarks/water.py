@@ -8,7 +8,7 @@ from common import arguments, chips, saved, score, show, timed
 import plumbmap
 from plumbmap.metrics.areas import interval
 
-EVENT_STEPS = 500
+EVENT_STEPS = 1200
 
 
 def area_rows(maps, table, model):

@@ -38,7 +38,7 @@ def is_vector(source: Any) -> bool:
 
 
 def label_of(source: Any) -> str:
-    return split_layer(source)[0].name if isinstance(source, str | Path) else "the labels"
+    return split_layer(source)[0].name if isinstance(source, str | Path) else "the layer"
 
 
 def crs_of(frame: gpd.GeoDataFrame) -> str | None:

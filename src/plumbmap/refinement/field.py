@@ -47,7 +47,7 @@ class Field(Method):
         self.trusted = (layout.roles.locked & ~layout.roles.unseen)[layout.stations.row]
         self.steps = ev.offsets(layout.max_shift, ev.PROFILE_STEP_PX)
         self.kernel = Kernel.initial(layout.max_shift)
-        self.look_px = STATIONS_A_LOOK * self.default_spacing(layout.max_shift)
+        self.look_px = self.default_spacing(layout.max_shift)
         self.reading, self.scatter = ev.Reading(), np.zeros(len(layout.stations))
         self.field: Displacement | None = None
         self.latest: tuple[Estimate, np.ndarray, np.ndarray]
@@ -152,7 +152,7 @@ class Field(Method):
         flat = ev.ratios(surfaces.reshape(len(surfaces), surfaces.shape[1] ** 2) / self.look_px)
         clarity = stations.smoothed(profiles.max(1) - 1, CLARITY_PX)
         clarity = np.minimum(clarity / max(np.quantile(clarity[layout.visible], 0.7), 1e-6), 1)
-        looks = np.minimum(stations.stretch / self.look_px * (STATIONS_A_LOOK if final else 1), 1)
+        looks = np.minimum(stations.stretch / self.look_px / (1 if final else STATIONS_A_LOOK), 1)
         weight = (looks * (np.sqrt(clarity) if final else clarity))[self.free, None].astype(np.float32)
         if self.field and (seen := layout.visible[self.free]).sum() > 30:
             mean, variance = (moment[: len(seen)][seen] for moment in self.field.cavity)
@@ -160,7 +160,7 @@ class Field(Method):
             self.reading = ev.Reading.fit(profiles[self.free[seen]], mean, variance)
         profiles = self.reading.likelihood(profiles)
         evidence = ev.Evidence(
-            profiles[self.free] ** weight, ev.Reading(1, 0.1).likelihood(flat).reshape(surfaces.shape)
+            profiles[self.free] ** weight, ev.Reading(1, 0.01).likelihood(flat).reshape(surfaces.shape)
         )
         normals = np.concatenate([estimate.normals[self.free], np.tile(np.eye(2), (len(self.groups), 1))])
         field = Displacement.prior(Design(self.places, normals, self.discs, self.kernel, limit / 3))

@@ -7,6 +7,7 @@ whatever the networks like agree with them in any image.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,10 @@ from plumbmap.training.crops import Patch
 
 SQUARE_PX = 64
 SIGNIFICANCE = 0.002
+CHANCE = 0.04
+"""A correlation to beat. Wrong images reach 0.03, which enough squares would make significant; faint streams 0.25."""
+SURROUND_PX = 32
+"""Labels lie in the middle of their windows, so a network that saw the rim would find them in pure noise."""
 
 
 class Skill(NamedTuple):
@@ -35,7 +40,8 @@ def measure(look: Look, patches: Mapping[Block, Patch]) -> Skill:
 
     def take(block: Block, view: View) -> None:
         patch = patches[block]
-        said, told = special.expit(view.area).sum(0), patch.target[: len(view.area)].sum(0, dtype=np.float32)
+        said = special.expit(block.window.cut(view.area, view.window)).sum(0)
+        told = patch.target[: len(view.area)].sum(0, dtype=np.float32)
         rows, cols = np.nonzero(patch.weight & np.isfinite(said))
         side = block.cell.width / max(round(block.cell.width / SQUARE_PX), 1)
         last = round(block.cell.width / side) - 1
@@ -45,9 +51,9 @@ def measure(look: Look, patches: Mapping[Block, Patch]) -> Skill:
         pairs = [(said[square == s], told[square == s]) for s in np.unique(square)]
         found[block] = [np.corrcoef(a, b)[0, 1] for a, b in pairs if len(a) > 300 and a.std() > 1e-7 and b.std() > 0.02]
 
-    look.each(take, list(patches))
+    replace(look, trim=-SURROUND_PX).each(take, list(patches))
     values = [value for block in patches for value in found.get(block, [])]
     if len(values) < 3:
         return Skill(0.0, 1.0, len(values))
-    t = np.mean(values) / (np.std(values, ddof=1) + 1e-9) * np.sqrt(len(values))
+    t = (np.mean(values) - CHANCE) / (np.std(values, ddof=1) + 1e-9) * np.sqrt(len(values))
     return Skill(float(np.mean(values)), float(stats.t.sf(t, len(values) - 1)), len(values))

@@ -146,7 +146,7 @@ class Look:
     survey: Survey
     predictors: Sequence[Predictor]
     trim: int = 0
-    """Pixels at the edge of each block's window that need not be looked at."""
+    """Pixels at the edge of each block's window that need not be looked at; if negative, pixels to add."""
     turns: int = 1
 
     def judge(self, remote: bool = False) -> Judge:
@@ -157,6 +157,9 @@ class Look:
     def each(self, take: Callable[[Block, View], Any], blocks: Sequence[Block] | None = None) -> None:
         """Call ``take`` for every block that has stations, perhaps on several threads at once."""
         blocks = [block for block in (self.survey.blocks if blocks is None else blocks) if len(block.stations)]
-        requests = [Request(i, b.fold, b.window.grown(-self.trim), b.window) for i, b in enumerate(blocks)]
+        requests = [
+            Request(i, b.fold, b.window.grown(-self.trim), b.window.grown(max(-self.trim, 0)))
+            for i, b in enumerate(blocks)
+        ]
         cluster = self.survey.cluster
         run_blocks(self.judge(bool(cluster.scheduler)), requests, lambda r, view: take(blocks[r.block], view), cluster)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -111,7 +112,11 @@ def _picture(sheet: Sheet, paint: Callable[[Sheet], list[Key]]) -> tuple[np.ndar
     period = max(max(extent.shape) // 120, 5)
     for where, colour, label in paint(sheet):
         if colour:
-            picture[enlarged(where)] = rgb(colour)
+            inside = enlarged(where)
+            # The ground shows faintly through, so that a reader can still find their place.
+            picture[inside] = (
+                np.array(rgb(colour), np.float32) * np.minimum(picture[inside] / np.float32(222), 1) ** 1.3
+            )
         if colour in DOTTED:
             picture[enlarged(where) & (rows % period < period / 4) & (cols % period < period / 4)] = 40
         legend.append((colour, "...." * (colour in DOTTED), label))
@@ -192,7 +197,8 @@ def _panel(page: Axes, sheet: Sheet, legend: list[tuple[str | None, str, str]], 
 
     def paragraph(text: str, lines: int, **style: Any) -> None:
         nonlocal y
-        for line in textwrap.wrap(text, 52 if style else 60, max_lines=lines, placeholder="…"):
+        text = re.sub(r"(\S{18})\S{4,}(\S{16})", r"\1…\2", text)  # the names of products
+        for line in textwrap.wrap(text, 50 if style else 58, max_lines=lines, placeholder="…"):
             y -= 2.8
             page.text(x, y, line, size=6, **style)
         y -= 0.8
@@ -219,7 +225,7 @@ def _panel(page: Axes, sheet: Sheet, legend: list[tuple[str | None, str, str]], 
         )
     heading("Read with care")
     for caution in sheet.cautions[:-1][:2]:
-        paragraph(caution, 4, color="#a33400", weight="bold")
+        paragraph(caution, 5, color="#a33400", weight="bold")
     paragraph(sheet.cautions[-1], 5)
     heading("Sources")
     for source in [*sheet.sources, f"Made with plumbmap {__version__}."]:

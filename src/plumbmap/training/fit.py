@@ -20,7 +20,7 @@ from plumbmap.progress import bar, log
 from plumbmap.settings import TrainSettings
 from plumbmap.training import familiarity
 from plumbmap.training.calibration import best_fit, calibrate, held_out_scores, histograms, log_loss
-from plumbmap.training.crops import Crops, Patch
+from plumbmap.training.crops import Batch, Crops, Patch
 from plumbmap.training.dataset import Cell
 from plumbmap.training.ground import Cache
 from plumbmap.training.loop import Trainer, cosine, section
@@ -75,9 +75,8 @@ def fit(
         counts = histograms(Predictor(trainer.averaged, classes, 2), map(patch, held[:: len(held) // 64 + 1])).sum(0)
         return log_loss(counts, *best_fit(counts))
 
-    progress = _train(
-        trainer, crops, Loss(classes, settings.loss or "both"), held_out_loss, steps, settings, checkpoint
-    )
+    loss = Loss(classes, settings.loss or "both", smooth=network.architecture.name == "compact")
+    progress = _train(trainer, crops, loss, held_out_loss, steps, settings, checkpoint)
     model, scores = calibrated(trainer.averaged, description, lambda: map(patch, held), crops)
     return model, {"steps": trainer.steps, "history": progress.history, "held_out": scores}
 
@@ -128,7 +127,11 @@ def _train(
 
 
 def calibrated(
-    network: Network, description: Description, held: Callable[[], Iterator[Patch]], crops: Crops, samples: int = 16
+    network: Network,
+    description: Description,
+    held: Callable[[], Iterator[Patch]],
+    crops: Callable[[np.random.Generator], Batch],
+    samples: int = 16,
 ) -> tuple[Model, dict[str, object]]:
     """The finished model, and its scores on the held-out patches."""
     inputs, predictor = description.inputs, Predictor(network, len(description.classes), samples)

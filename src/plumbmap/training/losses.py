@@ -14,11 +14,22 @@ from plumbmap.training.crops import Batch
 
 LossFunction = Callable[[Tensor, Batch], Tensor]
 MIXES = {"entropy": (1.0, 0.0), "dice": (0.0, 1.0), "both": (1.0, 0.5)}
+RIPPLE_SHARE = 0.5
 
 
 def cross_entropy(log_p: Tensor, target: Tensor) -> Tensor:
     """He et al. Eq. 5 at each pixel, with its sign and its log(1 - p) put right."""
     return -(target * log_p[:, 1:]).sum(1, keepdim=True) - (1 - target.sum(1, keepdim=True)) * log_p[:, :1]
+
+
+def ripple(logits: Tensor) -> Tensor:
+    """The mean squared amplitude of patterns that repeat every two pixels.
+
+    The compact network's head has its own weights for each pixel of a 2 x 2 cell. Where the class is unlikely nothing
+    else keeps them alike, and the edge of the maximum extent breaks up into a chequerboard.
+    """
+    detail = logits[..., 1:-1, 1:-1] - F.avg_pool2d(F.avg_pool2d(logits, 2, 1), 2, 1)
+    return F.avg_pool2d(F.pixel_unshuffle(detail, 2), 4).square().mean()
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,7 @@ class Loss:
 
     classes: int
     mix: str = "entropy"
+    smooth: bool = False
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         entropy_share, dice_share = MIXES[self.mix]
@@ -47,4 +59,4 @@ class Loss:
         if dice_share:
             shared, both = ((x * weight).sum((0, 2, 3)) for x in (p * target, p + target))
             loss = loss + dice_share * (1 - (2 * shared + 1) / (both + 1)).mean()
-        return loss
+        return loss + RIPPLE_SHARE * ripple(logits) if self.smooth else loss
