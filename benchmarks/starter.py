@@ -72,7 +72,7 @@ class Lesson:
 
     def batch(self, rng):
         image, label, known, doubt = self.crops(rng)
-        with torch.no_grad(), mixed_precision(self.device, training=True):
+        with torch.no_grad(), mixed_precision(self.device):
             said = self.teacher(image.to(self.device)).float().sigmoid().cpu()
         valid = image[:, -1:]
         stack = torch.cat([image, valid, said.lerp(label, LABEL_SHARE * known * (doubt == 0)), valid], 1)

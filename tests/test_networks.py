@@ -14,7 +14,7 @@ from plumbmap.settings import PredictSettings
 from plumbmap.training import schedule
 from plumbmap.training.crops import Batch, Patch
 from plumbmap.training.loop import Trainer
-from plumbmap.training.losses import Loss
+from plumbmap.training.losses import Loss, ripple
 
 
 def network(name="compact", uncertainty="fast", widths=(4, 4, 4, 4)):
@@ -135,3 +135,10 @@ def test_sample_layers_are_as_the_thesis_defines_them():
         "entropy": [100, 83, 100, 80],
         "mutual_information": [0, 36, 100, 5],
     }
+
+
+def test_ripple_measures_a_chequerboard_and_ignores_a_slope():
+    rows, cols = torch.meshgrid(torch.arange(34.0), torch.arange(34.0), indexing="ij")
+    slope = (rows + 2 * cols)[None, None]
+    assert ripple(slope) == 0
+    assert ripple(slope + 0.5 * (-1) ** (rows + cols)).item() == pytest.approx(0.25)

@@ -43,6 +43,14 @@ def test_tile_size_and_workers_leave_the_map_the_same(radar, flooded, tile, work
     assert (result.extent != flooded.extent).mean() < 1e-4
 
 
+def test_bfloat16_changes_few_pixels_and_can_be_refused(radar, flooded, monkeypatch):
+    monkeypatch.setattr("plumbmap.inference.mapper.MIXED_ABOVE_PX", 0)
+    result = mapped(radar)
+    assert np.abs(result.probability.astype(int) - flooded.probability).max() <= 5
+    assert (result.extent != flooded.extent).mean() < 5e-3
+    assert np.array_equal(mapped(radar, float32=True).probability, flooded.probability)
+
+
 @pytest.mark.parametrize(
     ("fill", "tag", "bands"),
     [

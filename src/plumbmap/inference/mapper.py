@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,9 @@ from plumbmap.progress import log
 from plumbmap.settings import PredictSettings
 from plumbmap.training import familiarity
 from plumbmap.training.ground import as_trained, channels
+
+MIXED_ABOVE_PX = 8_000_000
+"""Below this, bfloat16 would save under a second, which is not worth a map that differs between machines."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +62,10 @@ class Mapper:
                 "widened. Check the units and the bands, or adapt the model with local labels.",
                 100 * share, scene.label,
             )  # fmt: skip
-        return cls(working.on(scene.grid), working, TileModel(model, variant.calibration, trust, settings), share)
+        mixed = not settings.float32 and math.prod(working.grid.shape) > MIXED_ABOVE_PX
+        return cls(
+            working.on(scene.grid), working, TileModel(model, variant.calibration, trust, settings, mixed), share
+        )
 
     @property
     def grid(self) -> Grid:

@@ -29,11 +29,14 @@ class TileModel:
     calibration: Calibration
     trust: float
     settings: PredictSettings
+    mixed: bool = False
+    """Whether the network may run in bfloat16."""
 
     @cached_property
     def predictor(self) -> Predictor:
         network = self.model.network.to(choose_device(self.settings.device))
-        return Predictor(network, len(self.model.description.classes), self.settings.samples, self.settings.seed)
+        classes = len(self.model.description.classes)
+        return Predictor(network, classes, self.settings.samples, self.settings.seed, self.mixed)
 
     @property
     def bands(self) -> dict[str, int]:

@@ -48,7 +48,8 @@ class Compact(Trunk):
         self.merge = nn.ModuleList(make(a, a) for a in widths[:-1])
 
     def forward(self, x: Tensor) -> Tensor:
-        *skips, x = self.encoder(F.pixel_unshuffle(x, 2).contiguous(memory_format=torch.channels_last))
+        x = F.pixel_unshuffle(x.contiguous(memory_format=torch.channels_last), 2)
+        *skips, x = self.encoder(x.contiguous(memory_format=torch.channels_last))
         for narrow, merge in zip(reversed(self.narrow), reversed(self.merge)):
             x = merge(F.interpolate(narrow(x), scale_factor=2.0).add_(skips.pop()))
         return x

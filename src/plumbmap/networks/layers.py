@@ -37,7 +37,7 @@ class Layer(nn.Module):
         self.generator: torch.Generator | None = None  # a trainer's own, so that two can run side by side
         self.rate = rate if noise == "dropout" else 0.0
         start = math.log(0.1 / math.sqrt(inputs * size * size))
-        self.log_std = nn.Parameter(torch.full_like(self.conv.weight, start)) if noise == "variational" else None
+        self.log_std = nn.Parameter(torch.full(self.conv.weight.shape, start)) if noise == "variational" else None
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.conv.weight

@@ -83,13 +83,13 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def mixed_precision(device: torch.device, *, training: bool = False) -> torch.autocast:
-    """bfloat16 where the hardware has it. A CPU predicts in float32, so that a map is the same on every machine."""
+def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
+    """bfloat16 on the cards and processors that have it; float32 elsewhere."""
     if device.type == "cuda":
-        enabled = torch.cuda.is_bf16_supported(including_emulation=False)
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        enabled = training and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and native)
 
 
 def class_log_probabilities(logits: Tensor) -> Tensor:

@@ -15,8 +15,8 @@ from plumbmap.networks.network import Network, class_log_probabilities, mixed_pr
 class Predictor:
     """Draws depend on the seed alone, so every tile sees the same weights. Safe to share between threads."""
 
-    def __init__(self, network: Network, classes: int, samples: int = 32, seed: int = 0) -> None:
-        self.network, self.classes, self.samples, self.seed = network, classes, samples, seed
+    def __init__(self, network: Network, classes: int, samples: int = 32, seed: int = 0, mixed: bool = False) -> None:
+        self.network, self.classes, self.samples, self.seed, self.mixed = network, classes, samples, seed, mixed
         self.kind = network.architecture.uncertainty
         self.device = network.head.conv.weight.device
         self.mean = network.drawn()
@@ -26,10 +26,10 @@ class Predictor:
         """Class logits under each draw of the weights."""
         generator = torch.Generator().manual_seed(self.seed)
         x = x.to(self.device)
-        with mixed_precision(self.device):
+        with mixed_precision(self.device, self.mixed):
             shared = self.mean.features(x) if self.kind in ("fast", "none") else None
         for _ in range(1 if self.kind == "none" else self.samples):
-            with mixed_precision(self.device):
+            with mixed_precision(self.device, self.mixed):
                 if shared is None:
                     logits = self.network.drawn(generator)(x)
                 else:
@@ -42,7 +42,7 @@ class Predictor:
         if self.kind in ("bayes", "dropout"):
             return mean_logits(self.draws(x))
         x = x.to(self.device)
-        with mixed_precision(self.device):
+        with mixed_precision(self.device, self.mixed):
             features = self.mean.features(x)
         features = features.float()
         logits = self.mean.head(features)

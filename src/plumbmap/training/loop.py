@@ -61,7 +61,7 @@ class Trainer:
     def _step(self, batch: Batch, loss: LossFunction, rate: float) -> float:
         for group in self.optimiser.param_groups:
             group["lr"] = rate * self.peak_rate
-        with mixed_precision(self.device, training=True):
+        with mixed_precision(self.device):
             logits = self.network(batch.image)
         misfit = loss(logits.float(), batch)
         total = misfit + self.network.kl(self.prior_std) / self.data_size

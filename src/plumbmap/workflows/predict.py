@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from plumbmap.model import Model
 from plumbmap.progress import log
 from plumbmap.settings import PredictSettings
 from plumbmap.workflows.results import Prediction, model_source, open_for
-from plumbmap.workflows.tiles import predicted, publish, traced
+from plumbmap.workflows.tiles import predicted, publishing, traced
 
 PRODUCTS = ["extent.gpkg", "areas.csv", "map.pdf", "map.png", "report.html", "item.json"]
 
@@ -98,8 +99,6 @@ class Job:
         run.begin({"image": scene, **self.inputs}, settings, outputs)
         with run.timed("predicting"):
             store = predicted(mapper, run.work / "tiles")
-        with run.timed("writing"):
-            publish(store, classes, run.files)
         thresholds = mapper.tile_model.calibration.thresholds(settings.certainty)
         summary = {
             "classes": classes,
@@ -108,13 +107,12 @@ class Job:
             "unfamiliar_share": mapper.unfamiliar,
             "trust": mapper.tile_model.trust,
         }
-        if settings.trace:
-            lines = traced(store)
-            network = products.on_map(lines, scene.grid, length=shapely.length(lines) * scene.grid.pixel_size)
-            write_layer(network, run.files / "lines.gpkg", "lines", kind="LineString")
-        if settings.products:
-            with run.timed("products"):
-                summary["areas"] = products.write_products(
-                    mapper, store, zones, run.files, self.command == "flood", lambda: run.record(settings, summary)
-                )
+        with run.timed("writing"), publishing(store, classes, run.files) as rasters:
+            if settings.trace:
+                lines = traced(store)
+                network = products.on_map(lines, scene.grid, length=shapely.length(lines) * scene.grid.pixel_size)
+                write_layer(network, run.files / "lines.gpkg", "lines", kind="LineString")
+            if settings.products:
+                record, water = partial(run.record, settings, summary), self.command == "flood"
+                summary["areas"] = products.write_products(mapper, store, zones, run.files, water, record, rasters)
         return summary

@@ -117,7 +117,7 @@ def survey(mapper: Mapper, store: TileStore, zones: areas.Zones, folder: Path) -
 
 def write_products(
     mapper: Mapper, store: TileStore, zones: areas.Zones, folder: Path, water: bool,
-    record: Callable[[], Mapping[str, Any]],
+    record: Callable[[], Mapping[str, Any]], wait_for_rasters: Callable[[], object],
 ) -> list[dict[str, Any]]:  # fmt: skip
     """Returns the areas. Water is called flood only once normal water has been taken out of it."""
     scene, description, settings = mapper.given, mapper.tile_model.model.description, mapper.tile_model.settings
@@ -141,5 +141,6 @@ def write_products(
     print_maps(sheet, folder)
     styles.raster_styles(folder)
     pages.mapping(folder, run, sheet)
+    wait_for_rasters()
     stac.write_item(folder, Path(scene.sources[0].label).stem, sheet.title, scene.grid, acquired)
     return rows

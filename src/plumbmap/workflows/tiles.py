@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +14,7 @@ import numpy as np
 
 from plumbmap.errors import InputError
 from plumbmap.grid import Window
-from plumbmap.inference.blocks import run_blocks, side_by_side
+from plumbmap.inference.blocks import run_blocks
 from plumbmap.inference.mapper import Mapper
 from plumbmap.inference.sieve import MAX_PATCH_PX, sieved
 from plumbmap.inference.tile import LIKELY, SURE, Layers
@@ -52,13 +54,18 @@ def _filled(store: TileStore, work: Callable[[Window], Layers], title: str, sett
     return store
 
 
-def publish(store: TileStore, classes: Sequence[str], folder: Path) -> None:
+@contextmanager
+def publishing(store: TileStore, classes: Sequence[str], folder: Path) -> Iterator[Callable[[], object]]:
+    """GDAL writes the layers in the background. What is yielded waits for them, as does the end of the block."""
+
     def one(name: str) -> None:
         colours = palette.colour_table(palette.EXTENT) if name == "extent" else None
         store.publish(name, folder / f"{name}.tif", classes if name == "probability" else [name], colours)
 
-    with side_by_side(4) as pool:
-        list(pool.map(one, store.bands))
+    with ThreadPoolExecutor(3) as pool:
+        wait = partial(list, pool.map(one, store.bands))
+        yield wait
+        wait()
 
 
 def traced(store: TileStore) -> np.ndarray:
