@@ -69,8 +69,8 @@ if __name__ == "__main__":
         path, count = given.out / f"{name}.gpkg", len(gpd.read_file(folder / "reference.gpkg"))
         for layer in ("refined", "band"):
             result.layer(layer)[:count].to_file(path, layer=layer)
-        show(
-            name,
-            score(given.shared, "refine", folder, path)
-            | {key: result.summary[key] for key in ("learnt", "skill", "chosen")},
-        )
+        scores = score(given.shared, "refine", folder, path)
+        result.layer("original")[:count].to_file(path, layer="refined")  # they need not be the case's own labels
+        before = score(given.shared, "refine", folder, path)
+        scores |= {f"{key}_before": before[key] for key in ("error", "iou") if key in before}
+        show(name, scores | {key: result.summary[key] for key in ("learnt", "skill", "chosen")})

@@ -9,10 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
 from plumbmap.features import Inputs
+
+DESPECKLED_SHARE = 0.15
+"""Of radar crops, which are blurred as by the speckle filter that many providers apply."""
 
 
 class Patch(NamedTuple):
@@ -99,8 +103,13 @@ class Crops:
         return stack.transpose(1, 2) if rng.random() < 0.5 else stack
 
     def _varied(self, image: Tensor, rng: np.random.Generator) -> Tensor:
-        """Gain and offset, as between one acquisition and the next; and the loss of optional bands."""
-        bands = len(self.inputs.scaling)
+        """Gain and offset, as between one acquisition and the next; speckle filters; the loss of optional bands."""
+        bands, valid = len(self.inputs.scaling), image[:, self.inputs.valid_channel, None]
+        if self._radar:
+            for i in np.flatnonzero(rng.random(self.count) < DESPECKLED_SHARE).tolist():
+                stack = torch.cat([image[i, self._radar], valid[i]]).numpy()
+                blurred = torch.from_numpy(ndimage.gaussian_filter(stack, rng.uniform(0.6, 2.5), axes=(1, 2)))
+                image[i, self._radar] = blurred[:-1] / blurred[-1].clamp(min=1e-3)
 
         def noise(std: float, channels: int = 1) -> Tensor:
             return torch.from_numpy(rng.normal(0, std, (self.count, channels, 1, 1)).astype(np.float32))
@@ -110,7 +119,6 @@ class Crops:
         for i in self._radar:  # real scenes are clipped to the training range after any such change
             scaling = self.inputs.scaling[i]
             varied[:, i].clamp_(*((limit - scaling.mean) / scaling.std for limit in (scaling.low, scaling.high)))
-        valid = image[:, self.inputs.valid_channel, None]
         image = torch.cat([varied * valid, image[:, bands:]], dim=1)
         for i in np.flatnonzero(rng.random(self.count) < 0.2).tolist():
             image[i, self.inputs.optional_channels] = 0

@@ -63,7 +63,7 @@ def publishing(store: TileStore, classes: Sequence[str], folder: Path) -> Iterat
         store.publish(name, folder / f"{name}.tif", classes if name == "probability" else [name], colours)
 
     with ThreadPoolExecutor(3) as pool:
-        wait = partial(list, pool.map(one, store.bands))
+        wait: Callable[[], object] = partial(list, pool.map(one, store.bands))
         yield wait
         wait()
 
