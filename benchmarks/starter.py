@@ -1,15 +1,16 @@
-"""The recipe of the starter water model: train a large teacher, then have the compact network imitate it.
+"""The recipe of the starter water model: train a large teacher, have the compact network imitate it, finish on labels.
 
     python benchmarks/starter.py DATA/water/train.csv RESNET OUT
 
 RESNET is model.safetensors of timm/resnet18.a1_in1k on the Hugging Face hub. An interrupted run resumes from OUT.
-It never reads val.csv. The teacher's stopping and all calibration use clean chips held out of train.csv.
+It never reads val.csv. Stopping and calibration use clean chips held out of train.csv.
 """
 
 import logging
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import safetensors.torch
@@ -18,6 +19,7 @@ from scipy import ndimage
 from teacher import untaught
 from torch.nn import functional as F
 
+import plumbmap
 from plumbmap.io.tables import read_table
 from plumbmap.networks.network import choose_device, mixed_precision
 from plumbmap.settings import TrainSettings
@@ -31,6 +33,7 @@ from plumbmap.workflows.train import _chips, _split, _untrained
 TEACHER = TrainSettings(steps=3200, levels=5, holdout=0.1, patience=12)
 STUDENT = TEACHER.model_copy(update={"steps": 16_000, "optional_bands": ("VH",), "coarsest": 3})
 LABEL_SHARE, FEATURE_SHARE, CROP, CHECK = 0.2, 0.2, 192, 500
+LAST = {"steps": 3500, "holdout": TEACHER.holdout, "patience": 12, "coarsest": STUDENT.coarsest}
 FINISHING_FROM = 11_000
 CREDIT = "Model trained on Sen1Floods11 (Bonafilia, Tellman, Anderson and Issenberg 2020; Copernicus Sentinel-1 data)."
 
@@ -87,7 +90,8 @@ class Lesson:
         return Loss(1, smooth=self.finishing)(logits, batch) + FEATURE_SHARE * torch.stack(apart).mean()
 
 
-def main(table, resnet, out):
+@mock.patch("plumbmap.training.crops.DESPECKLED_SHARE", 0)  # the teacher sees the images as they are
+def distilled(table, resnet, out):
     out.mkdir(parents=True, exist_ok=True)
     training, held = _split(_chips(read_table(table, labelled=True), TEACHER, None), [], TEACHER)
     plain = _untrained(training, held, TEACHER, None)[1]
@@ -116,11 +120,10 @@ def main(table, resnet, out):
     crops = replace(crops, patch=lambda i: training[i].patch(description.inputs, description.classes))
     crops = replace(crops, inputs=description.inputs, coarsest=STUDENT.coarsest)
     description = description.model_copy(update={"classes": ("water",), "credit": CREDIT})
-    calibrated(trainer.averaged, description, lambda: iter(unseen), lambda rng: despeckled(crops(rng), rng))[0].save(
-        STARTER
-    )
+    return calibrated(trainer.averaged, description, lambda: iter(unseen), lambda rng: despeckled(crops(rng), rng))[0]
 
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    main(*map(Path, sys.argv[1:]))
+    table, resnet, out = map(Path, sys.argv[1:])
+    plumbmap.train(table, None, out / "labels", model=distilled(table, resnet, out), **LAST).model.save(STARTER)

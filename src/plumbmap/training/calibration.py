@@ -61,7 +61,7 @@ def calibrate(by_patch: np.ndarray) -> Calibration:
         slope=slope,
         offset=offset,
         # For calibrated probabilities, F1 and IoU peak at a threshold of half the best F1 (Lipton et al. 2014).
-        best=float(np.clip(f1.max() / 2, 0.3, 0.5)),
+        best=float(np.clip(f1.max() / 2, 0.1, 0.5)),
         sure=lower_edge[precise[0]] if len(precise) else 1.0,
         possible=tuple(lower_edge[np.flatnonzero(recall >= share)[-1]] for share in RECALLS),
         area_error=fit_error(by_patch.sum(1), probability, by_patch[:, 1].sum(1)),
