@@ -139,3 +139,11 @@ def test_small_patches_go_and_the_extents_stay_nested(radar, flooded):
 def test_a_scene_with_no_data_is_all_unobserved():
     (areas,) = plumbmap.flood((np.full((2, 40, 40), np.nan), PLACE, CRS), band_names=("VV", "VH")).summary["areas"]
     assert areas["maximum_km2"] == 0 and areas["unobserved_km2"] == areas["total_km2"] > 0
+
+
+def test_a_scene_from_a_speckle_filter_is_familiar_and_its_dry_ground_stays_dry(valley):
+    radar, water = valley[0], valley[1].values[0] == 1
+    filtered = ndimage.gaussian_filter(radar.values, 2, axes=(1, 2))
+    result = layers((filtered, radar.transform, CRS))
+    assert result.summary["trust"] == 1 and iou(best(result), water) > 0.8
+    assert (result.extent[~ndimage.binary_dilation(water, iterations=8)] > 0).mean() < 0.3

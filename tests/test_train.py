@@ -4,6 +4,7 @@ from common import CRS, PLACE, best, iou, raster
 
 import plumbmap
 from plumbmap import InputError, synthetic
+from plumbmap.training.calibration import LOGITS, calibrate
 
 
 @pytest.fixture(scope="module")
@@ -80,3 +81,9 @@ def test_comparing_the_published_methods(streams, image):
     )
     assert all(rows[name]["line_iou"] > rows[name]["line_iou_before"] for name in ("wssdl", "ruadl"))
     assert {"table.csv", "plots.png", "rounds.csv"} <= set(result.run["outputs"])
+
+
+def test_a_model_that_is_never_sure_still_has_a_best_estimate():
+    counts = np.zeros((1, 2, len(LOGITS)))
+    counts[0, :, np.searchsorted(LOGITS, [-5, -1.1])] = [[99_300, 700], [7500, 2500]]
+    assert 0.01 < calibrate(counts).best < 0.25
