@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,7 @@ CLARITY_PX, BAND_PX = 90.0, 30.0
 """Trees and shadows hide whole stretches, so weights and bands judge visibility over this much line either way."""
 CLEAR, HIDDEN = 0.75, 1.1
 """Factors on the field's sigma where the feature shows clearly, and where it does not show."""
-FRAGILE_GAIN, ROUGH_SHARE = 1.5, 0.55
+FRAGILE_GAIN, ROUGH_SHARE, DRIFT_GAIN = 1.5, 0.55, 3.2
 SCATTER_GAIN, PIXEL_SCATTER, FLOOR_PX, RIGID_FLOOR_PX = 2.4, 0.22, 0.1, 0.3
 
 
@@ -50,6 +51,7 @@ class Field(Method):
         self.look_px = self.default_spacing(layout.max_shift)
         self.reading, self.scatter = ev.Reading(), np.zeros(len(layout.stations))
         self.field: Displacement | None = None
+        self.recent: deque[Estimate] = deque(maxlen=3)
         self.latest: tuple[Estimate, np.ndarray, np.ndarray]
 
     @staticmethod
@@ -66,6 +68,7 @@ class Field(Method):
         with threadpool_limits(1, "blas"):  # the discs are too small to gain from more threads
             estimate = self.conditioned(*self.latest, final=False)
         self.posterior_seconds = time.perf_counter() - started
+        self.recent.append(estimate)
         return estimate
 
     def finish(self, estimate: Estimate) -> Estimate:
@@ -80,6 +83,7 @@ class Field(Method):
         Gaussian sites forget rival candidates; a line that has rivals is fragile, and moves when the evidence's weight
         changes. Lines that are rough at short range are so in ways that the kernel does not describe. And a feature's
         middle can be ill-defined, which shows as scatter of the evidence beyond what pixels alone cause.
+        That sets a floor for the whole layer; so does its drift in the last two rounds, if it never settled.
         """
         stations, shift = self.layout.stations, untangled(self.layout, estimate.shift)
         undone = np.linalg.norm(stations.positions(shift - estimate.shift), axis=1)
@@ -88,6 +92,7 @@ class Field(Method):
         rough = self.kernel.variance(self.layout.station_places) - self.kernel.broad**2
         scatter = self.scatter[self.layout.visible & (self.group < 0)]
         floor = max(SCATTER_GAIN * (np.median(scatter) - PIXEL_SCATTER), FLOOR_PX) if len(scatter) else FLOOR_PX
+        floor = max(floor, DRIFT_GAIN * tempered.movement_from(self.recent[0]))
         share = np.interp(stations.smoothed(estimate.support, BAND_PX), (0, 1), (HIDDEN, CLEAR))
         free = (share * estimate.sigma) ** 2 + FRAGILE_GAIN**2 * fragile + ROUGH_SHARE**2 * rough + floor**2
         # A footprint that shows nowhere near where its neighbours put it may be far off by itself.
