@@ -26,7 +26,8 @@ CLARITY_PX, BAND_PX = 90.0, 30.0
 """Trees and shadows hide whole stretches, so weights and bands judge visibility over this much line either way."""
 CLEAR, HIDDEN = 0.75, 1.1
 """Factors on the field's sigma where the feature shows clearly, and where it does not show."""
-FRAGILE_GAIN, ROUGH_SHARE, DRIFT_GAIN = 1.5, 0.55, 3.2
+FRAGILE_GAIN, ROUGH_SHARE = 1.5, 0.55
+DRIFT_GAIN, USUAL_DRIFT_PX, FREEDOM_SHARE, STIFF_FLOOR_PX = 3.5, 0.1, 0.3, 0.35
 SCATTER_GAIN, PIXEL_SCATTER, FLOOR_PX, RIGID_FLOOR_PX = 2.4, 0.22, 0.1, 0.3
 
 
@@ -78,27 +79,35 @@ class Field(Method):
         return self._honest(passes[-1], estimate)
 
     def _honest(self, estimate: Estimate, tempered: Estimate) -> Estimate:
-        """Untangle the lines, and add to sigma three errors that the field cannot know.
+        """Untangle the lines, and add to sigma the errors that the field cannot know.
 
         Gaussian sites forget rival candidates; a line that has rivals is fragile, and moves when the evidence's weight
-        changes. Lines that are rough at short range are so in ways that the kernel does not describe. And a feature's
-        middle can be ill-defined, which shows as scatter of the evidence beyond what pixels alone cause.
-        That sets a floor for the whole layer; so does its drift in the last two rounds, if it never settled.
+        changes. Lines that are rough at short range are so in ways that the kernel does not describe.
         """
         stations, shift = self.layout.stations, untangled(self.layout, estimate.shift)
         undone = np.linalg.norm(stations.positions(shift - estimate.shift), axis=1)
         change = ((estimate.station_shift - tempered.station_shift) * estimate.normals).sum(1)
         fragile = np.maximum(stations.smoothed(change**2, BAND_PX), 0)
         rough = self.kernel.variance(self.layout.station_places) - self.kernel.broad**2
-        scatter = self.scatter[self.layout.visible & (self.group < 0)]
-        floor = max(SCATTER_GAIN * (np.median(scatter) - PIXEL_SCATTER), FLOOR_PX) if len(scatter) else FLOOR_PX
-        floor = max(floor, DRIFT_GAIN * tempered.movement_from(self.recent[0]))
         share = np.interp(stations.smoothed(estimate.support, BAND_PX), (0, 1), (HIDDEN, CLEAR))
-        free = (share * estimate.sigma) ** 2 + FRAGILE_GAIN**2 * fragile + ROUGH_SHARE**2 * rough + floor**2
+        free = (share * estimate.sigma) ** 2 + FRAGILE_GAIN**2 * fragile + ROUGH_SHARE**2 * rough
+        free += self._floor(tempered, rough.mean()) ** 2
         # A footprint that shows nowhere near where its neighbours put it may be far off by itself.
         astray = np.interp(stations.smoothed(estimate.support, np.inf), (0.05, 0.25), (3, 1))
         variance = np.where(self.group < 0, free, (astray * estimate.sigma) ** 2 + RIGID_FLOOR_PX**2)
         return replace(estimate, shift=shift, sigma=np.where(self.trusted, 0, np.sqrt(variance + undone**2)))
+
+    def _floor(self, tempered: Estimate, rough: float) -> float:
+        """A sigma for the whole layer.
+
+        A feature's middle can be ill-defined, which shows as scatter of the evidence beyond what pixels alone cause.
+        A layer that never settled is judged by its drift in the last two rounds.
+        """
+        scatter = self.scatter[self.layout.visible & (self.group < 0)]
+        floor = max(SCATTER_GAIN * (np.median(scatter) - PIXEL_SCATTER), FLOOR_PX) if len(scatter) else FLOOR_PX
+        freedom = np.sqrt(self.kernel.broad**2 + rough)  # a stiff field averages the scatter away
+        floor = min(floor, np.hypot(FREEDOM_SHARE * freedom, STIFF_FLOOR_PX))
+        return max(floor, DRIFT_GAIN * (tempered.movement_from(self.recent[0]) - USUAL_DRIFT_PX))
 
     def gather(self, estimate: Estimate, look: Look) -> tuple[np.ndarray, np.ndarray]:
         """Likelihood ratios along each station's normal, and log scores of each rigid group's translations."""
