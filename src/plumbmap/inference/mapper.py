@@ -62,7 +62,8 @@ class Mapper:
                 "widened. Check the units and the bands, or adapt the model with local labels.",
                 100 * share, scene.label,
             )  # fmt: skip
-        mixed = not settings.float32 and math.prod(working.grid.shape) > MIXED_ABOVE_PX
+        passes = settings.samples if description.network.sampled else 1
+        mixed = not settings.float32 and passes * math.prod(working.grid.shape) > MIXED_ABOVE_PX
         return cls(
             working.on(scene.grid), working, TileModel(model, variant.calibration, trust, settings, mixed), share
         )
@@ -76,6 +77,8 @@ class Mapper:
         """Smaller than asked for where the model reads finer pixels than the scene has, is wide, or keeps samples."""
         settings, trunk = self.tile_model.settings, self.tile_model.model.network.trunk
         shrink = max(self.grid.pixel_size / self.working.grid.pixel_size, 2 / trunk.shrink)
+        if self.tile_model.model.description.network.sampled:  # slow tiles, which must be shared out evenly
+            shrink = max(shrink, 1.5)
         return max(int(settings.tile / max(shrink, (settings.samples / 16) ** 0.5 * bool(settings.layers))), 16)
 
     def __call__(self, window: Window) -> Layers:

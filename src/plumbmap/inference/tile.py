@@ -50,7 +50,7 @@ class TileModel:
         x = torch.from_numpy(image)[None]
         if self.settings.layers:
             draws = [onto(logits) for logits in self.predictor.draws(x)]
-            sampled = self.predictor.kind in ("bayes", "dropout")
+            sampled = self.model.description.network.sampled
             layers = self._calibrated((mean_logits(iter(draws)) if sampled else onto(self.predictor.logits(x)))[0])
             samples = torch.cat([logits.logsumexp(1).sigmoid() for logits in draws])
             layers |= sample_layers(samples, self.settings)

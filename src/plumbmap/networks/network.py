@@ -32,6 +32,11 @@ class Architecture(Frozen):
     outputs: int = Field(ge=1, le=128)
     dropout: float = Field(0.1, gt=0, lt=1)
 
+    @property
+    def sampled(self) -> bool:
+        """Whether a prediction takes many passes through the whole network."""
+        return NOISE[self.uncertainty][0] != "plain"
+
 
 class Network(nn.Module):
     """``(batch, inputs, row, col)`` in, logits ``(batch, outputs, row, col)`` out, for any size."""

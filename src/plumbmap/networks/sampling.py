@@ -39,7 +39,7 @@ class Predictor:
     @torch.inference_mode()
     def logits(self, x: Tensor) -> Tensor:
         """Class logits of the mean prediction."""
-        if self.kind in ("bayes", "dropout"):
+        if self.network.architecture.sampled:
             return mean_logits(self.draws(x))
         x = x.to(self.device)
         with mixed_precision(self.device, self.mixed):

@@ -74,6 +74,7 @@ def print_maps(sheet: Sheet, folder: Path) -> None:
             _panel(page, sheet, legend, metres_per_mm)
             figure.savefig(folder / f"{name}.png", pil_kwargs={"compress_level": 2})
             figure.savefig(folder / f"{name}.pdf", metadata={"Title": sheet.title})
+            figure.clear()
 
 
 Key = tuple[np.ndarray, str | None, str]
