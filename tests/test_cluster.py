@@ -1,3 +1,5 @@
+import os
+from unittest import mock
 import threading
 
 import numpy as np
@@ -12,7 +14,8 @@ from plumbmap.io.geotiff import TileStore
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    # Dask sets OMP_NUM_THREADS in this process, which would change the rounding in later tests' subprocesses.
+    with mock.patch.dict(os.environ), LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         yield cluster
 
 
