@@ -1,6 +1,6 @@
 import os
-from unittest import mock
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,7 +15,10 @@ from plumbmap.io.geotiff import TileStore
 @pytest.fixture(scope="module")
 def cluster():
     # Dask sets OMP_NUM_THREADS in this process, which would change the rounding in later tests' subprocesses.
-    with mock.patch.dict(os.environ), LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    with (
+        mock.patch.dict(os.environ),
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+    ):
         yield cluster
 
 
