@@ -15,7 +15,6 @@ from unittest import mock
 import numpy as np
 import safetensors.torch
 import torch
-from scipy import ndimage
 from teacher import untaught
 from torch.nn import functional as F
 
@@ -23,7 +22,7 @@ import plumbmap
 from plumbmap.io.tables import read_table
 from plumbmap.networks.network import choose_device, mixed_precision
 from plumbmap.settings import TrainSettings
-from plumbmap.training.crops import Batch, Crops
+from plumbmap.training.crops import Batch, Crops, blurred
 from plumbmap.training.fit import calibrated, fit
 from plumbmap.training.loop import Trainer, cosine
 from plumbmap.training.losses import Loss
@@ -55,9 +54,8 @@ def mosaic(crops, side):
 def despeckled(batch, rng):
     """A quarter of the crops blurred, as by the speckle filter that many providers apply."""
     for i in np.flatnonzero(rng.random(len(batch.image)) < 0.25).tolist():
-        image, sigma = batch.image[i].numpy(), rng.uniform(0.6, 2.5)
-        blurred = ndimage.gaussian_filter(image[:3], sigma, axes=(1, 2))
-        image[:2] = blurred[:2] / np.maximum(blurred[2], 1e-3) * image[2]
+        image = batch.image[i]
+        image[:2] = blurred(image[:2], image[2:3], rng) * image[2]
     return batch
 
 

@@ -27,7 +27,7 @@ class Predictor:
         generator = torch.Generator().manual_seed(self.seed)
         x = x.to(self.device)
         with mixed_precision(self.device, self.mixed):
-            shared = self.mean.features(x) if self.kind in ("fast", "none") else None
+            shared = None if self.network.architecture.sampled else self.mean.features(x)
         for _ in range(1 if self.kind == "none" else self.samples):
             with mixed_precision(self.device, self.mixed):
                 if shared is None:

@@ -112,14 +112,14 @@ def _picture(sheet: Sheet, paint: Callable[[Sheet], list[Key]]) -> tuple[np.ndar
     rows, cols = np.ogrid[: extent.shape[0], : extent.shape[1]]
     period = max(max(extent.shape) // 120, 5)
     for where, colour, label in paint(sheet):
+        inside = enlarged(where)
         if colour:
-            inside = enlarged(where)
             # The ground shows faintly through, so that a reader can still find their place.
             picture[inside] = (
                 np.array(rgb(colour), np.float32) * np.minimum(picture[inside] / np.float32(222), 1) ** 1.3
             )
         if colour in DOTTED:
-            picture[enlarged(where) & (rows % period < period / 4) & (cols % period < period / 4)] = 40
+            picture[inside & (rows % period < period / 4) & (cols % period < period / 4)] = 40
         legend.append((colour, "...." * (colour in DOTTED), label))
     patterns = (
         (extent == NORMAL, "#8fd0c4", "----", rows, "Normal water"),

@@ -48,6 +48,13 @@ class Batch(NamedTuple):
         return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
 
 
+def blurred(bands: Tensor, valid: Tensor, rng: np.random.Generator) -> Tensor:
+    """A Gaussian mean of one crop's valid pixels, of random width."""
+    stack = torch.cat([bands, valid]).numpy()
+    sums = torch.from_numpy(ndimage.gaussian_filter(stack, rng.uniform(0.6, 2.5), axes=(1, 2)))
+    return sums[:-1] / sums[-1].clamp(min=1e-3)
+
+
 @dataclass(frozen=True)
 class Crops:
     """Crops around ``anchors``, rows of (patch, row, col), drawn with equal chance.
@@ -107,9 +114,7 @@ class Crops:
         bands, valid = len(self.inputs.scaling), image[:, self.inputs.valid_channel, None]
         if self._radar:
             for i in np.flatnonzero(rng.random(self.count) < DESPECKLED_SHARE).tolist():
-                stack = torch.cat([image[i, self._radar], valid[i]]).numpy()
-                blurred = torch.from_numpy(ndimage.gaussian_filter(stack, rng.uniform(0.6, 2.5), axes=(1, 2)))
-                image[i, self._radar] = blurred[:-1] / blurred[-1].clamp(min=1e-3)
+                image[i, self._radar] = blurred(image[i, self._radar], valid[i], rng)
 
         def noise(std: float, channels: int = 1) -> Tensor:
             return torch.from_numpy(rng.normal(0, std, (self.count, channels, 1, 1)).astype(np.float32))
