@@ -56,9 +56,11 @@ def peer(network):
             self.conv = Conv2dReparameterization(
                 conv.in_channels, conv.out_channels, conv.kernel_size[0], padding=conv.padding[0]
             )
-            self.norm = layer.norm
+            self.norm, self.cell = layer.norm, layer.cell
 
         def forward(self, x):
+            if self.cell > 1:
+                x = torch.nn.functional.pixel_unshuffle(x, self.cell).contiguous(memory_format=torch.channels_last)
             x = self.conv(x, return_kl=False)
             return x if self.norm is None else self.norm(x).relu_()
 

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from plumbmap.networks.architectures import Trunk
+from plumbmap.networks.architectures import Compact, Trunk
 from plumbmap.networks.layers import Layer
 from plumbmap.networks.network import Network
 
@@ -29,7 +29,7 @@ class Residual(nn.Module):
 class ResNet(Trunk):
     def __init__(self, widths, weights):
         super().__init__()
-        self.width, self.shrink, self.stride, self.halo = widths[0], 2, 32, 256
+        self.width, self.shrink, self.stride, self.halo, self.decoder_halo = widths[0], 2, 32, 256, 32
         self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
         for number, (a, b) in enumerate(zip(DEPTHS, DEPTHS[1:]), 1):
             self.add_module(f"layer{number}", nn.Sequential(Residual(a, b), Residual(b, b)))
@@ -40,15 +40,14 @@ class ResNet(Trunk):
         self.narrow = nn.ModuleList(Layer(b, a, 1) for a, b in zip(widths, widths[1:]))
         self.merge = nn.ModuleList(Layer(a, a) for a in widths[:-1])
 
-    def forward(self, x):
-        levels = [self.bn1(self.conv1(x.contiguous(memory_format=torch.channels_last))).relu_()]
+    def encoded(self, x):
+        levels = [self.bn1(self.conv1(x)).relu_()]
         x = F.max_pool2d(levels[0], 3, 2, 1)
         for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
             levels.append(x := stage(x))
-        *skips, x = (lateral(level) for lateral, level in zip(self.lateral, levels))
-        for narrow, merge in zip(reversed(self.narrow), reversed(self.merge)):
-            x = merge(F.interpolate(narrow(x), scale_factor=2.0) + skips.pop())
-        return x
+        return [lateral(level) for lateral, level in zip(self.lateral, levels)]
+
+    decoded = Compact.decoded
 
 
 def untaught(architecture, weights):

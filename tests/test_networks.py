@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from plumbmap.inference.tile import sample_layers
 from plumbmap.networks.architectures import widths_of
-from plumbmap.networks.layers import Layer
+from plumbmap.networks.layers import Fixed, Layer
 from plumbmap.networks.network import Architecture, Network
 from plumbmap.networks.sampling import Predictor, mean_logits
 from plumbmap.refinement.patch import ShiftedLoss
@@ -51,13 +51,23 @@ def test_every_network_learns_and_draws_repeatably(name, uncertainty):
 def test_the_halo_holds_the_whole_reach(name, levels):
     net = network(name, "none", (16,) * levels).drawn()
     for layer in net.modules():
-        if isinstance(layer, torch.nn.Conv2d):
+        if isinstance(layer, Fixed):
             torch.nn.init.constant_(layer.weight, 1 / layer.weight[0].numel())
     for column in range(512, 512 + net.trunk.stride, 3):
         image = torch.zeros(1, 2, net.trunk.stride, 1088)
         image[..., column] = 1e30
         reached = (net(image) != net(0 * image))[0, 0, 0].nonzero()
         assert (reached - column).abs().max() <= net.trunk.halo
+
+
+@pytest.mark.parametrize(("name", "levels"), [("compact", 2), ("compact", 5), ("unet", 4), ("deeplab", 4)])
+def test_trimming_the_halo_early_changes_nothing(name, levels):
+    net = network(name, "none", (16,) * levels)
+    image, step = torch.randn(2, 2, 8 * net.trunk.stride, 9 * net.trunk.stride), net.trunk.stride
+    for _ in range(30):  # settles batch norm, without which the deep levels would hardly count
+        net(image)
+    expected = net.eval()(image)[..., 4 * step : -3 * step, : -5 * step]
+    assert torch.allclose(net.drawn()(image, (4 * step, 0, 3 * step, 5 * step)), expected, atol=1e-4)
 
 
 def test_the_papers_unet_has_its_size():

@@ -9,30 +9,60 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 MakeLayer = Callable[..., nn.Module]
+Trim = tuple[int, int, int, int]
+"""Pixels to leave out at the top, left, bottom and right, in multiples of the trunk's stride."""
+WHOLE = (0, 0, 0, 0)
 
 
 class Trunk(nn.Module):
     """Features ``width`` deep, at ``1 / shrink`` of the input's resolution.
 
-    Input sides must be multiples of ``stride``. An output depends on inputs at most ``halo`` pixels away.
+    Input sides must be multiples of ``stride``. An output depends on inputs at most ``halo`` pixels away, and on
+    the encoder's levels at most ``decoder_halo`` away, so the decoder can skip most of a tile's halo.
     """
 
     width: int
     shrink: int
     stride: int
     halo: int
+    decoder_halo: int
+
+    def encoded(self, x: Tensor) -> list[Tensor]:
+        return self.get_submodule("encoder")(x)
+
+    def decoded(self, levels: list[Tensor]) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, x: Tensor, trim: Trim = WHOLE) -> Tensor:
+        early = [max(n - self.decoder_halo, 0) for n in trim]
+        levels = self.encoded(x.contiguous(memory_format=torch.channels_last))
+        levels = [_trimmed(level, early, x.shape[-1] // level.shape[-1]) for level in levels]
+        return _trimmed(self.decoded(levels), [n - done for n, done in zip(trim, early)], self.shrink)
+
+
+def _trimmed(x: Tensor, trim: Sequence[int], step: int) -> Tensor:
+    top, left, bottom, right = (n // step for n in trim)
+    return x[..., top : x.shape[-2] - bottom, left : x.shape[-1] - right]
+
+
+def _pooled(x: Tensor) -> Tensor:
+    if x.requires_grad:
+        return F.max_pool2d(x, 2)
+    rows = torch.maximum(x[..., ::2, :], x[..., 1::2, :])  # twice as fast, since it keeps no indices
+    return torch.maximum(rows[..., ::2], rows[..., 1::2])
 
 
 class Encoder(nn.ModuleList):
     """Double convolutions with max pooling between them; returns every level."""
 
-    def __init__(self, make: MakeLayer, inputs: int, widths: Sequence[int]) -> None:
-        super().__init__(nn.Sequential(make(a, b), make(b, b)) for a, b in zip([inputs, *widths], widths))
+    def __init__(self, make: MakeLayer, inputs: int, widths: Sequence[int], shrink: int = 1) -> None:
+        sizes = zip([inputs, *widths], widths, [shrink] + [1] * len(widths))
+        super().__init__(nn.Sequential(make(a, b, cell=cell), make(b, b)) for a, b, cell in sizes)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         levels: list[Tensor] = []
         for block in self:
-            levels.append(block(F.max_pool2d(levels[-1], 2) if levels else x))
+            levels.append(block(_pooled(levels[-1]) if levels else x))
         return levels
 
 
@@ -42,16 +72,15 @@ class Compact(Trunk):
     def __init__(self, make: MakeLayer, inputs: int, widths: Sequence[int]) -> None:
         super().__init__()
         self.width, self.shrink, self.stride = widths[0], 2, 2 ** len(widths)
-        self.halo = 6 * self.stride - 7
-        self.encoder = Encoder(make, 4 * inputs, widths)
+        self.halo, self.decoder_halo = 6 * self.stride - 7, self.stride
+        self.encoder = Encoder(make, inputs, widths, self.shrink)
         self.narrow = nn.ModuleList(make(b, a, 1) for a, b in zip(widths, widths[1:]))
         self.merge = nn.ModuleList(make(a, a) for a in widths[:-1])
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = F.pixel_unshuffle(x.contiguous(memory_format=torch.channels_last), 2)
-        *skips, x = self.encoder(x.contiguous(memory_format=torch.channels_last))
+    def decoded(self, levels: list[Tensor]) -> Tensor:
+        x = levels.pop()
         for narrow, merge in zip(reversed(self.narrow), reversed(self.merge)):
-            x = merge(F.interpolate(narrow(x), scale_factor=2.0).add_(skips.pop()))
+            x = merge(F.interpolate(narrow(x), scale_factor=2.0).add_(levels.pop()))
         return x
 
 
@@ -61,15 +90,15 @@ class UNet(Trunk):
     def __init__(self, make: MakeLayer, inputs: int, widths: Sequence[int]) -> None:
         super().__init__()
         self.width, self.shrink, self.stride = widths[0], 1, 2 ** (len(widths) - 1)
-        self.halo = 7 * self.stride
+        self.halo, self.decoder_halo = 7 * self.stride, 2 * self.stride
         self.encoder = Encoder(make, inputs, widths)
         self.up = nn.ModuleList(make(b, 4 * a, 1, head=True) for a, b in zip(widths, widths[1:]))
         self.merge = nn.ModuleList(nn.Sequential(make(2 * a, a), make(a, a)) for a in widths[:-1])
 
-    def forward(self, x: Tensor) -> Tensor:
-        *skips, x = self.encoder(x.contiguous(memory_format=torch.channels_last))
+    def decoded(self, levels: list[Tensor]) -> Tensor:
+        x = levels.pop()
         for up, merge in zip(reversed(self.up), reversed(self.merge)):
-            x = merge(torch.cat([F.pixel_shuffle(up(x), 2), skips.pop()], dim=1))
+            x = merge(torch.cat([F.pixel_shuffle(up(x), 2), levels.pop()], dim=1))
         return x
 
 
@@ -82,7 +111,7 @@ class DeepLab(Trunk):
         super().__init__()
         deep = widths[-1]
         self.width, self.shrink, self.stride = deep // 4, 1, 2 ** len(widths)
-        self.halo = (max(self.RATES) + 5) * self.stride
+        self.halo, self.decoder_halo = (max(self.RATES) + 5) * self.stride, 2 * self.stride
         self.encoder = Encoder(make, inputs, widths)
         self.pyramid = nn.ModuleList(make(deep, deep, 1 if rate == 1 else 3, dilation=rate) for rate in self.RATES)
         self.pooled = make(deep, deep, 1)
@@ -90,13 +119,17 @@ class DeepLab(Trunk):
         self.low = make(widths[-2], 48, 1)
         self.decoder = nn.Sequential(make(deep + 48, deep), make(deep, self.width))
 
-    def forward(self, x: Tensor) -> Tensor:
-        *_, low, deep = self.encoder(x.contiguous(memory_format=torch.channels_last))
-        deep = F.max_pool2d(deep, 2)
+    def encoded(self, x: Tensor) -> list[Tensor]:
+        *_, low, deep = self.encoder(x)
+        deep = _pooled(deep)
         context = F.avg_pool2d(F.pad(deep, (7,) * 4), 15, 1)
         deep = self.project(torch.cat([*(branch(deep) for branch in self.pyramid), self.pooled(context)], dim=1))
+        return [low, deep]
+
+    def decoded(self, levels: list[Tensor]) -> Tensor:
+        low, deep = levels
         merged = torch.cat([F.interpolate(deep, scale_factor=4.0, mode="bilinear"), self.low(low)], dim=1)
-        return F.interpolate(self.decoder(merged), size=x.shape[-2:], mode="bilinear")
+        return F.interpolate(self.decoder(merged), scale_factor=self.stride / 4, mode="bilinear")
 
 
 TRUNKS: dict[str, type[Compact | UNet | DeepLab]] = {"compact": Compact, "unet": UNet, "deeplab": DeepLab}

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +17,7 @@ class Layer(nn.Module):
 
     In training mode its noise is drawn afresh for each batch. For prediction, `drawn` fixes one draw of the weights.
     Dropout acts on whole input channels, so that it too is a draw of the weights and every tile can share it.
+    With ``cell``, squares of that many pixels a side are first stacked into channels.
     """
 
     def __init__(
@@ -29,9 +29,11 @@ class Layer(nn.Module):
         noise: Noise = "plain",
         rate: float = 0.0,
         dilation: int = 1,
+        cell: int = 1,
         head: bool = False,
     ) -> None:
         super().__init__()
+        self.cell, inputs = cell, inputs * cell**2
         self.conv = nn.Conv2d(inputs, outputs, size, padding=dilation * (size // 2), dilation=dilation, bias=head)
         self.norm = None if head else nn.BatchNorm2d(outputs)
         self.generator: torch.Generator | None = None  # a trainer's own, so that two can run side by side
@@ -41,6 +43,8 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.conv.weight
+        if self.cell > 1:
+            x = F.pixel_unshuffle(x, self.cell).contiguous(memory_format=torch.channels_last)
         if self.training and self.log_std is not None:
             weight = weight + self.log_std.exp() * torch.empty_like(weight).normal_(generator=self.generator)
         if self.training and self.rate:
@@ -57,15 +61,35 @@ class Layer(nn.Module):
         return (math.log(prior_std) - self.log_std + second_moment / (2 * prior_std**2) - 0.5).sum()
 
     @torch.no_grad()
-    def drawn(self, generator: torch.Generator | None) -> nn.Module:
+    def drawn(self, generator: torch.Generator | None) -> Fixed:
         """A deterministic layer with batch norm folded in: one draw of the weights, or their mean if None."""
-        conv = copy.deepcopy(self.conv).requires_grad_(False)
-        weight = conv.weight
+        weight, bias, norm = self.conv.weight.clone(), self.conv.bias, self.norm
         if generator is not None and self.log_std is not None:
             weight += self.log_std.exp() * torch.randn(weight.shape, generator=generator).to(weight.device)
         if generator is not None and self.rate:
             kept = torch.rand((1, weight.shape[1], 1, 1), generator=generator) >= self.rate
             weight *= kept.to(weight.device) / (1 - self.rate)
-        if self.norm is None:
-            return conv
-        return nn.Sequential(nn.utils.fuse_conv_bn_eval(conv.eval(), copy.deepcopy(self.norm).eval()), nn.ReLU(True))
+        if norm is not None:
+            mean, variance = cast(Tensor, norm.running_mean), cast(Tensor, norm.running_var)
+            weight, bias = nn.utils.fuse_conv_bn_weights(weight, bias, mean, variance, norm.eps, norm.weight, norm.bias)
+        # Stacking cells into channels is slow, and equals a stride with a wider kernel.
+        weight = F.pixel_shuffle(weight.contiguous(), self.cell)
+        return Fixed(weight, cast(Tensor, bias).clone(), self.cell, self.conv.dilation[0], norm is not None)
+
+
+class Fixed(nn.Module):
+    """A `Layer` as prediction runs it."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, weight: Tensor, bias: Tensor, stride: int, dilation: int, relu: bool) -> None:
+        super().__init__()
+        self.register_buffer("weight", weight.contiguous(memory_format=torch.channels_last))
+        self.register_buffer("bias", bias)
+        self.stride, self.dilation, self.relu = stride, dilation, relu
+
+    def forward(self, x: Tensor) -> Tensor:
+        padding = self.dilation * (self.weight.shape[-1] - self.stride) // 2
+        x = F.conv2d(x, self.weight, self.bias, self.stride, padding, self.dilation)
+        return x.relu_() if self.relu else x

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from plumbmap.errors import InputError
-from plumbmap.networks.architectures import TRUNKS
+from plumbmap.networks.architectures import TRUNKS, WHOLE, Trim
 from plumbmap.networks.layers import Layer, Noise
 from plumbmap.settings import Frozen, NetworkName, Uncertainty
 
@@ -59,16 +59,17 @@ class Network(nn.Module):
         nn.init.constant_(cast(Tensor, network.head.conv.bias), -2.0)
         return network
 
-    def features(self, x: Tensor) -> Tensor:
+    def features(self, x: Tensor, trim: Trim = WHOLE) -> Tensor:
         rows, cols = (-n % self.trunk.stride for n in x.shape[-2:])
-        return self.trunk(F.pad(x, (0, cols, 0, rows)) if rows or cols else x)
+        return self.trunk(F.pad(x, (0, cols, 0, rows)) if rows or cols else x, trim)
 
     def unfolded(self, outputs: Tensor, like: Tensor) -> Tensor:
         """The head's outputs at the resolution and size of the input."""
         return F.pixel_shuffle(outputs.contiguous(), self.trunk.shrink)[..., : like.shape[-2], : like.shape[-1]]
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.unfolded(self.head(self.features(x)), x)
+    def forward(self, x: Tensor, trim: Trim = WHOLE) -> Tensor:
+        """``trim`` needs sides that are multiples of the trunk's stride."""
+        return self.unfolded(self.head(self.features(x, trim)), x)
 
     def layers(self) -> list[Layer]:
         return [module for module in self.modules() if isinstance(module, Layer)]

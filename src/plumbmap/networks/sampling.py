@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from plumbmap.networks.architectures import WHOLE, Trim
 from plumbmap.networks.network import Network, class_log_probabilities, mixed_precision
 
 
@@ -22,28 +23,28 @@ class Predictor:
         self.mean = network.drawn()
 
     @torch.inference_mode()
-    def draws(self, x: Tensor) -> Iterator[Tensor]:
+    def draws(self, x: Tensor, trim: Trim = WHOLE) -> Iterator[Tensor]:
         """Class logits under each draw of the weights."""
         generator = torch.Generator().manual_seed(self.seed)
-        x = x.to(self.device)
+        x = x.to(self.device, memory_format=torch.channels_last)
         with mixed_precision(self.device, self.mixed):
-            shared = None if self.network.architecture.sampled else self.mean.features(x)
+            shared = None if self.network.architecture.sampled else self.mean.features(x, trim)
         for _ in range(1 if self.kind == "none" else self.samples):
             with mixed_precision(self.device, self.mixed):
                 if shared is None:
-                    logits = self.network.drawn(generator)(x)
+                    logits = self.network.drawn(generator)(x, trim)
                 else:
                     logits = self.mean.unfolded(self.network.head.drawn(generator)(shared), x)
             yield logits[:, : self.classes].float()
 
     @torch.inference_mode()
-    def logits(self, x: Tensor) -> Tensor:
+    def logits(self, x: Tensor, trim: Trim = WHOLE) -> Tensor:
         """Class logits of the mean prediction."""
         if self.network.architecture.sampled:
-            return mean_logits(self.draws(x))
+            return mean_logits(self.draws(x, trim))
         x = x.to(self.device)
         with mixed_precision(self.device, self.mixed):
-            features = self.mean.features(x)
+            features = self.mean.features(x, trim)
         features = features.float()
         logits = self.mean.head(features)
         if (log_std := self.network.head.log_std) is not None:
