@@ -6,6 +6,7 @@ import rasterio
 import rasterio.shutil
 import rasterio.warp
 import rioxarray
+import torch
 from affine import Affine
 from common import CRS, PLACE, best, iou, raster, read
 from hypothesis import given
@@ -17,6 +18,7 @@ from plumbmap import InputError
 from plumbmap.grid import Grid, Window
 from plumbmap.io.geotiff import TileStore
 from plumbmap.io.images import open_scene
+from plumbmap.networks.sampling import Predictor
 
 VV_VH = ("VV", "VH")
 
@@ -36,11 +38,26 @@ def test_every_pixel_of_any_size_is_predicted(shape):
     assert result.extent.shape == shape and result.probability.max() <= 100
 
 
-@pytest.mark.parametrize(("tile", "workers"), [(75, 1), (128, 2)])
-def test_tile_size_and_workers_leave_the_map_the_same(radar, flooded, tile, workers):
-    result = mapped(radar, tile=tile, workers=workers)
+@pytest.mark.parametrize(("tile", "workers", "batch"), [(75, 1, None), (128, 2, 1), (40, 2, 9)])
+def test_tile_size_workers_and_batches_leave_the_map_the_same(radar, flooded, tile, workers, batch):
+    result = mapped(radar, tile=tile, workers=workers, batch=batch)
     assert np.abs(result.probability.astype(int) - flooded.probability).max() <= 1
     assert (result.extent != flooded.extent).mean() < 1e-4
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_batch_keeps_each_tile_and_its_samples_apart(valley, device, monkeypatch):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA card")
+    values = np.tile(valley[0].values[:, :64, :250], 4)
+    values[..., 384:448] = np.nan
+    image, options = (values, PLACE, CRS), {"tile": 64, "layers": ["entropy"], "samples": 3}
+    single, logits, sizes = mapped(image, device="cpu", **options), Predictor.logits, []
+    monkeypatch.setattr(Predictor, "logits", lambda self, x, trim: sizes.append(len(x)) or logits(self, x, trim))
+    together = mapped(image, device=device, batch=8, **options)
+    assert max(sizes) > 3 and sum(sizes) == 15
+    for name in ("probability", "entropy"):
+        assert np.abs(together.read(name).astype(int) - single.read(name)).max() <= 1
 
 
 def test_bfloat16_changes_few_pixels_and_can_be_refused(radar, flooded, monkeypatch):

@@ -128,6 +128,7 @@ class PredictSettings(SceneSettings, ComputeSettings, ClusterSettings):
     interval: float = option(0.95, "Central interval whose width is the spread layer.", gt=0, le=1)
     threshold: float = option(0.9, "Agreement below which the certain layer says uncertain.", ge=0.5, le=1)
     tile: int = option(1536, "Tile size in pixels. It changes speed and memory, not the result.", ge=32, le=4096)
+    batch: int | None = option(None, "Tiles in one pass. Default: 1, or up to 4 on a large CUDA card.", ge=1, le=256)
     float32: bool = option(False, "Never use bfloat16, which is faster on large scenes but changes a few pixels.")
     products: bool = option(False, "Also write polygons, areas, printed maps, a report and a STAC item.")
     trace: bool = option(False, "Also trace centre lines as a connected network.")

@@ -1,9 +1,9 @@
-"""The pure block function of prediction: a window of the input's grid in, its layers out."""
+"""The pure block function of prediction: windows of the input's grid in, their layers out."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from plumbmap.errors import InputError
 from plumbmap.grid import Grid, Window, apply
 from plumbmap.inference.masks import Mask
-from plumbmap.inference.tile import EXCLUDED, NODATA, NORMAL, Layers, TileModel
+from plumbmap.inference.tile import EXCLUDED, NODATA, NORMAL, Layers, Tile, TileModel
 from plumbmap.io.scene import Scene
 from plumbmap.io.source import spread
 from plumbmap.model import Model
@@ -81,23 +81,37 @@ class Mapper:
             shrink = max(shrink, 1.5)
         return max(int(settings.tile / max(shrink, (settings.samples / 16) ** 0.5 * bool(settings.layers))), 16)
 
-    def __call__(self, window: Window) -> Layers:
+    def __call__(self, windows: Sequence[Window]) -> list[Layers]:
+        read = [self._read(window) for window in windows]
+        mapped = iter(self.tile_model([tile for tile, valid in read if valid.any()]))
+        return [
+            self._masked(next(mapped), valid, window) if valid.any() else self._blank(window)
+            for window, (_, valid) in zip(windows, read)
+        ]
+
+    def _read(self, window: Window) -> tuple[Tile, np.ndarray]:
+        """What the network needs for a window, and where the window has data."""
         inputs, trunk = self.tile_model.model.description.inputs, self.tile_model.model.network.trunk
         part, grid = self.grid.part(window), self.working.grid
         same = grid.aligned(self.grid)
-        wanted = grid.covering(part)
+        wanted = grid.covering(part).grown(2 * (not same))
         # Every tile lies on one lattice and has the network's whole reach around it, so that tiling leaves no trace.
-        source = wanted.grown(trunk.halo + 2 * (not same)).snapped(trunk.stride)
-        source = source.overlap(grid.window.snapped(trunk.stride))
+        kept, source = (
+            wanted.grown(halo).snapped(trunk.stride).overlap(grid.window.snapped(trunk.stride))
+            for halo in (0, trunk.halo)
+        )
         image = channels(self.working, inputs, source)
-        onto: Callable[[Tensor], Tensor]
+        top, left = kept.row - source.row, kept.col - source.col
+        trim = top, left, source.height - kept.height - top, source.width - kept.width - left
         if same:
-            valid, onto = wanted.cut(image[inputs.valid_channel], source) > 0, partial(wanted.cut, outer=source)  # type: ignore[assignment]
-        else:
-            valid, onto = np.isfinite(self.given.read(window)[0]), _resampler(grid.part(source), part)
-        if not valid.any():
-            return {name: np.full((n, *window.shape), NODATA, np.uint8) for name, n in self.tile_model.bands.items()}
-        layers = self.tile_model(image, onto)
+            valid = wanted.cut(image[inputs.valid_channel], source) > 0
+            return Tile(image, trim, partial(wanted.cut, outer=kept)), valid  # type: ignore[arg-type]
+        return Tile(image, trim, _resampler(grid.part(kept), part)), np.isfinite(self.given.read(window)[0])
+
+    def _blank(self, window: Window) -> Layers:
+        return {name: np.full((n, *window.shape), NODATA, np.uint8) for name, n in self.tile_model.bands.items()}
+
+    def _masked(self, layers: Layers, valid: np.ndarray, window: Window) -> Layers:
         if self.normal:
             layers["extent"][:, self.normal.read(window)] = NORMAL
         excluded = valid & self.excluded.read(window) if self.excluded else np.zeros_like(valid)

@@ -1,10 +1,11 @@
-"""One tile through a model: input channels in, layers of bytes out. Needs no GDAL."""
+"""Tiles through a model: input channels in, layers of bytes out. Needs no GDAL."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from scipy import special
 from torch import Tensor
 
 from plumbmap.model import Calibration, Model
+from plumbmap.networks.architectures import Trim
 from plumbmap.networks.network import choose_device
 from plumbmap.networks.sampling import Predictor, mean_logits
 from plumbmap.settings import PredictSettings
@@ -19,6 +21,15 @@ from plumbmap.settings import PredictSettings
 DRY, POSSIBLE, LIKELY, SURE, NORMAL, EXCLUDED, NODATA = 0, 1, 2, 3, 4, 5, 255
 Layers = dict[str, np.ndarray]
 """Each is ``(band, row, col)``."""
+CARD_BYTES_A_TILE = 6 * 2**30
+"""Four threads each have a batch on the card, and a tile of the widest network takes up to about a quarter of this."""
+
+
+class Tile(NamedTuple):
+    image: np.ndarray
+    trim: Trim
+    onto: Callable[[Tensor], Tensor]
+    """Takes a batch of the network's trimmed outputs to the pixels wanted: it crops, and may resample."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +55,37 @@ class TileModel:
         own = {"probability": classes, "confidence": 1, "extent": 1} | ({"classes": 1} if classes > 1 else {})
         return own | dict.fromkeys(self.settings.layers, 1)
 
+    @property
+    def batch(self) -> int:
+        device = choose_device(self.settings.device)
+        room = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+        return self.settings.batch or min(max(room // CARD_BYTES_A_TILE, 1), 4)
+
+    def __call__(self, tiles: Sequence[Tile]) -> list[Layers]:
+        """Tiles of one shape pass through the network together."""
+        kinds, found = [(tile.image.shape, tile.trim) for tile in tiles], {}
+        for kind in set(kinds):
+            alike = [i for i, own in enumerate(kinds) if own == kind]
+            found |= dict(zip(alike, self._together([tiles[i] for i in alike])))
+        return [found[i] for i in range(len(tiles))]
+
     @torch.inference_mode()
-    def __call__(self, image: np.ndarray, onto: Callable[[Tensor], Tensor]) -> Layers:
-        """``onto`` takes a batch of network outputs to the pixels wanted: it crops the halo, and may resample."""
-        x = torch.from_numpy(image)[None]
-        if self.settings.layers:
-            draws = [onto(logits) for logits in self.predictor.draws(x)]
-            sampled = self.model.description.network.sampled
-            layers = self._calibrated((mean_logits(iter(draws)) if sampled else onto(self.predictor.logits(x)))[0])
-            samples = torch.cat([logits.logsumexp(1).sigmoid() for logits in draws])
-            layers |= sample_layers(samples, self.settings)
-        else:
-            layers = self._calibrated(onto(self.predictor.logits(x))[0])
-        return {name: layer.to(torch.uint8).cpu().numpy() for name, layer in layers.items()}
+    def _together(self, tiles: Sequence[Tile]) -> list[Layers]:
+        predictor, (image, trim, _) = self.predictor, tiles[0]
+        x = torch.empty((len(tiles), *image.shape), device=predictor.device, memory_format=torch.channels_last)
+        for row, tile in zip(x.split(1), tiles):
+            row.copy_(torch.from_numpy(tile.image)[None])
+        draws = list(predictor.draws(x, trim)) if self.settings.layers else []
+        sampled = self.model.description.network.sampled
+        logits = mean_logits(iter(draws)) if draws and sampled else predictor.logits(x, trim)
+        results = []
+        for i, tile in enumerate(tiles):
+            layers = self._calibrated(tile.onto(logits[i, None])[0])
+            if draws:
+                samples = torch.cat([tile.onto(draw[i, None]).logsumexp(1).sigmoid() for draw in draws])
+                layers |= sample_layers(samples, self.settings)
+            results.append({name: layer.to(torch.uint8).cpu().numpy() for name, layer in layers.items()})
+        return results
 
     def _calibrated(self, logits: Tensor) -> dict[str, Tensor]:
         calibration = self.calibration

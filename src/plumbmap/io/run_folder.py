@@ -127,7 +127,7 @@ class RunFolder(logging.Handler):
             raise InputError(f"Cannot write to {self.folder}: {error.strerror}.") from error
         stamps = [(str(p), p.stat().st_size, p.stat().st_mtime_ns) for path in self._read for p in _with_sidecars(path)]
         in_memory = any(path is None for paths in files.values() for path in paths)
-        key = [self.command, __version__, stamps, settings.model_dump(exclude={"workers", "scheduler"})]
+        key = [self.command, __version__, stamps, settings.model_dump(exclude={"workers", "scheduler", "batch"})]
         digest = os.urandom(16).hex() if in_memory else hashlib.sha256(repr(key).encode()).hexdigest()
         if (self.work / digest).exists():
             log.info("Resuming the unfinished run in %s.", self.folder)

@@ -61,7 +61,7 @@ class Scene:
     def read(self, window: Window) -> np.ndarray:
         """Float32 ``(band, row, col)``. A pixel that is missing in any band is NaN in all."""
         grid = self.grid.part(window)
-        values = np.full((len(self.names), *window.shape), np.nan, np.float32)
+        values = np.empty((len(self.names), *window.shape), np.float32)
         filled: set[str] = set()
         for source, footprint in zip(self.sources, self.footprints):
             if 0 in window.overlap(footprint).shape or not set(source.names) & set(self.names):
@@ -74,6 +74,8 @@ class Scene:
                     target = values[self.names.index(name)]
                     np.copyto(target, band, where=np.isnan(target) if name in filled else True)
                     filled.add(name)
+        if len(filled) < len(self.names):
+            values.fill(np.nan)
         if (missing := np.isnan(values).any(axis=0)).any():
             values[:, missing] = np.nan
         return values

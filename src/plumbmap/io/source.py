@@ -126,7 +126,7 @@ class Source:
         if stored.dtype.kind != "u":
             missing |= (stored < SENTINEL_BELOW) | (stored > SENTINEL_ABOVE)
         with np.errstate(all="ignore"):
-            values = stored.astype(np.float32)
+            values = stored.astype(np.float32, copy=not isinstance(self.data, str))
             for band, name, scale, offset in zip(values, self.names, scales, offsets):
                 if (scale, offset) != (1, 0):
                     band *= scale
@@ -135,7 +135,8 @@ class Source:
                     # Noise removal leaves slightly negative power on calm water: that is dark, while 0 is fill.
                     band[band == 0] = np.nan
                     band[:] = factor * np.log10(np.maximum(band, 1e-6))
-        values[missing] = np.nan
+        if missing.any():
+            values[missing] = np.nan
         return values
 
     def _stored(self, window: Window) -> tuple[np.ndarray, np.ndarray, list[float], list[float]]:

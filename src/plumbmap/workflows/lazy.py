@@ -31,7 +31,7 @@ def predict_lazy(image: Any, model: str | Path | Model = "starter", **options: A
     mapper = Mapper.plan(open_for(image, loaded.description, settings), loaded, settings)
     grid, shared = mapper.grid, dask.delayed(mapper, traverse=False)
     windows = grid.tiles(mapper.tile_size)
-    tiles = {window: shared(dask.delayed(window, traverse=False)) for window in windows}
+    tiles = {window: shared(dask.delayed([window], traverse=False))[0] for window in windows}
     rows = [[window for window in windows if window.row == row] for row in sorted({w.row for w in windows})]
     layers = {}
     for name, bands in mapper.tile_model.bands.items():

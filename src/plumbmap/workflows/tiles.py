@@ -35,23 +35,27 @@ def predicted(mapper: Mapper, folder: Path) -> TileStore:
     smallest = math.ceil(settings.min_patch / grid.pixel_size**2 - 0.01)
     if smallest > MAX_PATCH_PX:
         raise InputError(f"--min-patch is {smallest:,} pixels; the limit is {MAX_PATCH_PX}.")
-    store = _filled(TileStore(folder, grid, mapper.tile_model.bands, mapper.tile_size), mapper, "Predicting", settings)
+    store = TileStore(folder, grid, mapper.tile_model.bands, mapper.tile_size)
+    _fill(store, mapper, "Predicting", settings, mapper.tile_model.batch)
     if smallest < 2:
         return store
-    local = ClusterSettings(workers=settings.workers)
-    return _filled(replace(store, folder=folder / "sieved"), partial(sieved, store, smallest), "Sieving", local)
+    clean, local = replace(store, folder=folder / "sieved"), ClusterSettings(workers=settings.workers)
+    _fill(clean, lambda windows: [sieved(store, smallest, window) for window in windows], "Sieving", local, 1)
+    return clean
 
 
-def _filled(store: TileStore, work: Callable[[Window], Layers], title: str, settings: ClusterSettings) -> TileStore:
+def _fill(
+    store: TileStore, work: Callable[[list[Window]], list[Layers]], title: str, settings: ClusterSettings, batch: int
+) -> None:
     windows = store.missing()
     with bar(title, len(windows)) as advance:
 
-        def take(window: Window, layers: Layers) -> None:
-            store.write(window, layers)
-            advance()
+        def take(some: list[Window], results: list[Layers]) -> None:
+            for window, layers in zip(some, results):
+                store.write(window, layers)
+                advance()
 
-        run_blocks(work, windows, take, settings)
-    return store
+        run_blocks(work, [windows[i : i + batch] for i in range(0, len(windows), batch)], take, settings)
 
 
 @contextmanager
