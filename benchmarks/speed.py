@@ -35,13 +35,12 @@ def clock(work, repeats=1):
 
 
 @torch.inference_mode()
-def seconds_per_mpx(network, repeats=4):
-    """A bare forward pass: no reading, no halo, no writing, at the better of two tile sizes."""
+def seconds_per_mpx(network, repeats=8):
+    """A bare forward pass: no reading, no halo, no writing, and the best time of several at two tile sizes."""
     network, times = network.eval().to(memory_format=torch.channels_last), []
     for side in (512, 1024):
         image = torch.randn(1, network.architecture.inputs, side, side)
-        network(image)
-        times.append(clock(lambda image=image: network(image), repeats) / side**2 * 1e6)
+        times += [clock(lambda image=image: network(image)) / side**2 * 1e6 for _ in range(repeats)]
     return min(times)
 
 

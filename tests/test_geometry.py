@@ -1,14 +1,18 @@
+from unittest import mock
+
 import numpy as np
 import pytest
+import rasterio.features
 import shapely
+from affine import Affine
 from common import AWKWARD, layout_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from plumbmap.alignment.bands import bands
 from plumbmap.alignment.untangle import untangled
-from plumbmap.grid import Window
-from plumbmap.inference.polygons import joined, on_seam, outlines
+from plumbmap.grid import Grid, Window
+from plumbmap.inference.polygons import outlines
 from plumbmap.inference.trace import centre_lines, unlabelled
 from plumbmap.io.labels import burn
 from plumbmap.metrics import topology
@@ -56,7 +60,8 @@ def test_shared_borders_stay_shared(seed, shape):
 
 def test_footprints_are_rigid_and_natural_outlines_are_not():
     lake = shapely.Point(200, 200).buffer(60)
-    traced = outlines(burn([shapely.Point(380, 380).buffer(50)], Window(0, 0, 500, 500)), Window(0, 0, 500, 500))[0]
+    whole = Window(0, 0, 500, 500)
+    ((traced,),) = outlines([(whole, burn([shapely.Point(380, 380).buffer(50)], whole))])
     assert (layout_of([shapely.box(10, 10, 40, 30), lake, traced]).group >= 0).tolist() == [True, False, False]
 
 
@@ -74,18 +79,20 @@ def test_a_band_follows_its_half_width():
         assert band.intersection(shapely.LineString([(x, 0), (x, 200)])).length == pytest.approx(2 + x / 25, rel=0.08)
 
 
-@given(st.integers(0, 10**6), st.integers(5, 40))
-def test_traced_polygons_are_valid_joined_and_exact(seed, size):
-    mask, whole, pieces, seams = np.random.default_rng(seed).random((40, 40)) < 0.6, Window(0, 0, 40, 40), [], []
-    for row, col in np.ndindex(-(-40 // size), -(-40 // size)):
-        window = Window(row * size, col * size, size, size).overlap(whole)
-        polygons = outlines(np.ascontiguousarray(window.cut(mask, whole)), window)
-        pieces += list(polygons[~on_seam(polygons, window)])
-        seams += list(polygons[on_seam(polygons, window)])
-    pieces += list(joined(np.array(seams)))
-    assert shapely.is_valid(pieces).all()
-    assert shapely.area(pieces).sum() == mask.sum()
-    assert len(pieces) == len(outlines(mask, whole))
+@given(st.integers(0, 9999), st.integers(3, 40), st.sampled_from([0, 0.3, 0.5, 0.6, 0.7, 0.9, 1]), st.integers(0, 2000))
+def test_traced_polygons_are_valid_and_equal_gdals(seed, size, share, batch):
+    mask, grid = np.random.default_rng(seed).random((37, 40)) < share, Grid(None, Affine.identity(), (37, 40))
+    with mock.patch("plumbmap.inference.polygons.BATCH_CORNERS", batch):
+        found = np.concatenate(list(outlines((tile, tile.cut(mask, grid.window)) for tile in grid.tiles(size))))
+    expected = [shapely.geometry.shape(shape) for shape, _ in rasterio.features.shapes(mask.view(np.uint8), mask)]
+    assert shapely.is_valid(found).all()
+    assert sorted(shapely.to_wkt(shapely.normalize(found))) == sorted(shapely.normalize(p).wkt for p in expected)
+
+
+def test_polygons_are_given_before_the_last_tile_is_read(monkeypatch):
+    monkeypatch.setattr("plumbmap.inference.polygons.BATCH_CORNERS", 100)
+    tiles = ((Window(row, 0, 20, 20), np.eye(20, dtype=bool)) for row in range(0, 2000, 20))
+    assert max(map(len, outlines(tiles))) < 100
 
 
 def test_centre_lines_form_one_network_across_tiles_and_gaps():

@@ -75,7 +75,8 @@ class TileStore:
         mosaic = self.folder / f"{name}.vrt"
         mosaic.write_bytes(tostring(self._vrt(name, descriptions, colours)))
         try:
-            with rasterio.Env(**GDAL_OPTIONS, GDAL_PAM_ENABLED=False):
+            # Compressing the temporary overviews would take almost half of the time.
+            with rasterio.Env(**GDAL_OPTIONS, GDAL_PAM_ENABLED=False, COG_TMP_COMPRESSION="NONE"):
                 rasterio.shutil.copy(
                     mosaic, path, driver="COG", compress="deflate", level=1, resampling="nearest", bigtiff="if_safer"
                 )

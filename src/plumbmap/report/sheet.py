@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 import textwrap
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import Affine2D
+from PIL import Image
 from pyproj import CRS
 from scipy import ndimage
 
@@ -33,7 +33,10 @@ PAGE = (297, 210)
 MAP_BOX = (15, 13, 196, 170)
 PANEL_LEFT, PANEL_WIDTH = 218, 71
 INK = "#10233f"
-STYLE = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 7.5, "text.color": INK, "hatch.linewidth": 0.5}
+STYLE = {
+    "text.parse_math": False, "pdf.fonttype": 42, "pdf.compression": 2, "font.size": 7.5, "text.color": INK,
+    "hatch.linewidth": 0.5,
+}  # fmt: skip
 DOTTED = ("#fdf0a6", "#f08a24")
 """Doubtful dry ground is dotted, which tells it from water in grey print."""
 CONFIDENCE = (  # best estimate, least confidence, colour, label
@@ -60,6 +63,9 @@ class Sheet:
 
 
 def print_maps(sheet: Sheet, folder: Path) -> None:
+    grey = np.nan_to_num(stretched(sheet.overview.backdrop), nan=0.6)
+    # The image is kept pale, so that even in grey every symbol is darker than the darkest ground.
+    ground = (168 + 84 * ndimage.uniform_filter(grey, 2)).astype(np.uint8)
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
         for name, audience, paint in (
             ("map", "Field map", _extents),
@@ -68,7 +74,7 @@ def print_maps(sheet: Sheet, folder: Path) -> None:
             figure = Figure(figsize=(PAGE[0] / 25.4, PAGE[1] / 25.4), dpi=170)
             page = figure.add_axes((0, 0, 1, 1), xlim=(0, PAGE[0]), ylim=(0, PAGE[1]))
             page.set_axis_off()
-            picture, legend = _picture(sheet, paint)
+            picture, legend = _picture(sheet.overview, ground, paint(sheet))
             metres_per_mm = _map(figure, sheet, picture)
             _header(page, sheet, audience)
             _panel(page, sheet, legend, metres_per_mm)
@@ -78,6 +84,7 @@ def print_maps(sheet: Sheet, folder: Path) -> None:
 
 
 Key = tuple[np.ndarray, str | None, str]
+Legend = list[tuple[str | None, str, str]]
 
 
 def _extents(sheet: Sheet) -> list[Key]:
@@ -98,42 +105,43 @@ def _confidence(sheet: Sheet) -> list[Key]:
     return keys
 
 
-def _picture(sheet: Sheet, paint: Callable[[Sheet], list[Key]]) -> tuple[np.ndarray, list[tuple[str | None, str, str]]]:
-    """The image is kept pale, so that even in grey every symbol is darker than the darkest ground."""
-    overview = sheet.overview
-    grey = np.nan_to_num(stretched(overview.backdrop), nan=0.6)
-    picture = np.repeat((168 + 84 * ndimage.uniform_filter(grey, 2)).astype(np.uint8)[..., None], 3, axis=2)
-    zoom = max(900 // max(grey.shape), 1)
+def _picture(overview: Overview, ground: np.ndarray, keys: list[Key]) -> tuple[Image.Image, Legend]:
+    """Each ink is a colour for every grey of the ground."""
+    greys = np.arange(256).repeat(3).reshape(256, 3)
+    zoom = max(900 // max(ground.shape), 1)
 
     def enlarged(array: np.ndarray) -> np.ndarray:
-        return array.repeat(zoom, 0).repeat(zoom, 1)
+        return array.repeat(zoom, 0).repeat(zoom, 1) if zoom > 1 else array
 
-    picture, extent, legend = enlarged(picture), enlarged(overview.extent), []
-    rows, cols = np.ogrid[: extent.shape[0], : extent.shape[1]]
-    period = max(max(extent.shape) // 120, 5)
-    for where, colour, label in paint(sheet):
-        inside = enlarged(where)
+    def paint(where: np.ndarray, ink: np.ndarray | tuple[int, int, int] | int) -> None:
+        np.putmask(chosen, where, len(inks))
+        inks.append(np.broadcast_to(ink, greys.shape))
+
+    extent = enlarged(overview.extent)
+    chosen, inks = np.zeros(extent.shape, np.uint16), [greys]
+    rows, cols = (np.arange(n, dtype=np.int16) for n in extent.shape)
+    rows, period = rows[:, None], max(max(extent.shape) // 120, 5)
+    legend: Legend = []
+    for where, colour, label in keys:
         if colour:
             # The ground shows faintly through, so that a reader can still find their place.
-            picture[inside] = (
-                np.array(rgb(colour), np.float32) * np.minimum(picture[inside] / np.float32(222), 1) ** 1.3
-            )
+            paint(enlarged(where), np.array(rgb(colour)) * np.minimum(greys / 222, 1) ** 1.3)
         if colour in DOTTED:
-            picture[inside & (rows % period < period / 4) & (cols % period < period / 4)] = 40
+            paint(enlarged(where) & (rows % period < period / 4) & (cols % period < period / 4), 40)
         legend.append((colour, "...." * (colour in DOTTED), label))
     patterns = (
         (extent == NORMAL, "#8fd0c4", "----", rows, "Normal water"),
         (extent >= EXCLUDED, "#ffffff", "////", rows + cols, "Not observed: state unknown"),
     )
     for where, colour, hatch, stripe, label in patterns:
-        picture[where] = rgb(colour)
-        picture[where & (stripe % period < period / 5)] = 70
+        paint(where, rgb(colour))
+        paint(where & (stripe % period < period / 5), 70)
         if where.any() or hatch == "////":
             legend.append((colour, hatch, label))
-    return picture, legend
+    return Image.fromarray(np.concatenate(inks).astype(np.uint8).take(256 * chosen + enlarged(ground), 0)), legend
 
 
-def _map(figure: Figure, sheet: Sheet, picture: np.ndarray) -> float:
+def _map(figure: Figure, sheet: Sheet, picture: Image.Image) -> float:
     """Draw the map frame, and return the ground distance of one millimetre on the page."""
     grid, (left, bottom, width, height) = sheet.overview.grid, MAP_BOX
     upright = grid.upright()
@@ -145,10 +153,13 @@ def _map(figure: Figure, sheet: Sheet, picture: np.ndarray) -> float:
     to_map = Affine2D(np.reshape(grid.transform[:9], (3, 3))) + axes.transData
     rows, cols = (n * sheet.overview.step for n in sheet.overview.extent.shape)
     axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, fc="white", ec="#999999", hatch="///", zorder=-1))
-    axes.imshow(picture, extent=(0, cols, rows, 0), transform=to_map, aspect="auto", interpolation_stage="rgba")
     _zones(axes, sheet.zones, grid)
     (x0, y0), (x1, y1) = (low + high) / 2 - half, (low + high) / 2 + half
     axes.set(xlim=(x0, x1), ylim=(y1, y0) if upright.transform.e > 0 else (y0, y1))
+    # Pillow brings the picture to the page's resolution several times faster than Matplotlib would.
+    sides = np.linalg.norm(to_map.transform([(cols, 0), (0, rows)]) - to_map.transform((0, 0)), axis=1)
+    fitted = picture.resize(np.ceil(sides).astype(int).tolist(), Image.Resampling.BILINEAR)
+    axes.imshow(fitted, extent=(0, cols, rows, 0), transform=to_map, aspect="auto", interpolation="none")
     degrees = bool(grid.crs and CRS(grid.crs).is_geographic)
     for axis, signs, start, end in ((axes.xaxis, "EW", x0, x1), (axes.yaxis, "NS", y0, y1)):
         ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(start, end))
@@ -187,7 +198,7 @@ def _header(page: Axes, sheet: Sheet, audience: str) -> None:
     page.text(285, 190, audience, size=9, color="white", ha="right")
 
 
-def _panel(page: Axes, sheet: Sheet, legend: list[tuple[str | None, str, str]], metres_per_mm: float) -> None:
+def _panel(page: Axes, sheet: Sheet, legend: Legend, metres_per_mm: float) -> None:
     x, y, grid = PANEL_LEFT, 184.0, sheet.overview.grid
 
     def heading(text: str) -> None:

@@ -107,12 +107,13 @@ class Job:
             "unfamiliar_share": mapper.unfamiliar,
             "trust": mapper.tile_model.trust,
         }
-        with run.timed("writing"), publishing(store, classes, run.files) as rasters:
+        polygons = [partial(products.write_polygons, store, run.files / "extent.gpkg")] if settings.products else []
+        with run.timed("writing"), publishing(store, classes, run.files, polygons) as layers:
             if settings.trace:
                 lines = traced(store)
                 network = products.on_map(lines, scene.grid, length=shapely.length(lines) * scene.grid.pixel_size)
                 write_layer(network, run.files / "lines.gpkg", "lines", kind="LineString")
             if settings.products:
                 record, water = partial(run.record, settings, summary), self.command == "flood"
-                summary["areas"] = products.write_products(mapper, store, zones, run.files, water, record, rasters)
+                summary["areas"] = products.write_products(mapper, store, zones, run.files, water, record, layers)
         return summary

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,13 +12,12 @@ import numpy as np
 import shapely
 
 from plumbmap.errors import InputError
-from plumbmap.grid import Grid, Window, apply
+from plumbmap.grid import Grid, apply
 from plumbmap.inference import areas
-from plumbmap.inference.blocks import run_blocks
 from plumbmap.inference.mapper import Mapper
 from plumbmap.inference.overview import Overview
-from plumbmap.inference.polygons import EXTENTS, joined, on_seam, outlines
-from plumbmap.inference.tile import SURE
+from plumbmap.inference.polygons import outlines
+from plumbmap.inference.tile import LIKELY, POSSIBLE, SURE
 from plumbmap.io import radar
 from plumbmap.io.geotiff import TileStore
 from plumbmap.io.tables import write_table
@@ -27,13 +25,12 @@ from plumbmap.io.vectors import write_layer
 from plumbmap.progress import bar
 from plumbmap.report import pages, palette, stac, styles
 from plumbmap.report.sheet import Sheet, print_maps
-from plumbmap.settings import ClusterSettings
 
 RADAR_LIMITS = (
     "Automatic result, not checked on the ground. Radar misses water in towns, under vegetation and when wind "
     "roughens it, and can mistake sand, tarmac, wet snow and hill shadow for water."
 )
-BATCH_VERTICES = 500_000
+EXTENTS = {"minimum": SURE, "best": LIKELY, "maximum": POSSIBLE}
 
 
 def acquisition_time(mapper: Mapper) -> datetime | None:
@@ -52,76 +49,41 @@ def on_map(pixels: np.ndarray, grid: Grid, **columns: Any) -> gpd.GeoDataFrame:
     )
 
 
-class PolygonWriter:
-    """Writes one extent in batches. Only pieces on a seam wait until the end, to be joined."""
-
-    def __init__(self, path: Path, layer: str, grid: Grid) -> None:
-        self.path, self.layer, self.grid, self.started = path, layer, grid, False
-        self.ready: list[np.ndarray] = []
-        self.seams: dict[Window, np.ndarray] = {}
-        self.vertices = 0
-
-    def add(self, polygons: np.ndarray, window: Window) -> None:
-        seam = on_seam(polygons, window)
-        self.seams[window] = polygons[seam]
-        self.ready.append(polygons[~seam])
-        self.vertices += shapely.get_num_coordinates(polygons[~seam]).sum()
-        if self.vertices > BATCH_VERTICES:
-            self._flush()
-
-    def close(self) -> None:
-        self.ready.append(joined(np.concatenate([self.seams.pop(window) for window in sorted(self.seams)])))
-        self._flush()
-
-    def _flush(self) -> None:
-        polygons = np.concatenate(self.ready)
-        middles = shapely.bounds(polygons).reshape(-1, 2, 2).mean(1)
-        area = {"area_m2" if self.grid.crs else "area_px": shapely.area(polygons) * self.grid.pixel_area(middles)}
-        if len(polygons) or not self.started:
-            write_layer(on_map(polygons, self.grid, **area), self.path, self.layer, append=self.started, kind="Polygon")
-        self.ready, self.vertices, self.started = [], 0, True
-
-
-def survey(mapper: Mapper, store: TileStore, zones: areas.Zones, folder: Path) -> tuple[list[dict[str, Any]], Overview]:
-    """One pass over the tiles writes extent.gpkg and areas.csv, and gathers the picture for the maps."""
-    grid, path, lock = store.grid, folder / "extent.gpkg", threading.Lock()
-    writers = {name: PolygonWriter(path, name, grid) for name in EXTENTS}
-    totals, overview = np.zeros((len(zones.names) + 1, areas.CODES * areas.PERCENTS)), Overview.blank(grid)
-    backdrop = mapper.given.bound(mapper.given.names[:1])
-
-    def work(window: Window) -> tuple[dict[int, np.ndarray], dict[str, np.ndarray]]:
-        extent = store.read("extent", window)[0]
-        overview.paste(window, backdrop.read(window)[0], extent, store.read("confidence", window)[0])
-        percent = store.read("probability", window).sum(0, dtype=np.int16)
-        polygons = {name: outlines((extent >= low) & (extent <= SURE), window) for name, low in EXTENTS.items()}
-        return areas.tally(extent, percent, grid, window, zones), polygons
-
-    with bar("Outlining", len(store.windows)) as advance:
-
-        def take(window: Window, found: tuple[dict[int, np.ndarray], dict[str, np.ndarray]]) -> None:
-            with lock:
-                totals[list(found[0])] += list(found[0].values())
-                for name, polygons in found[1].items():
-                    writers[name].add(polygons, window)
-                advance()
-
-        run_blocks(work, store.windows, take, ClusterSettings(workers=mapper.tile_model.settings.workers))
-    for writer in writers.values():
-        writer.close()
+def write_polygons(store: TileStore, path: Path) -> None:
+    grid = store.grid
+    for name, low in EXTENTS.items():
+        extents = ((window, store.read("extent", window)[0]) for window in store.windows)
+        for number, polygons in enumerate(outlines((w, (extent >= low) & (extent <= SURE)) for w, extent in extents)):
+            middles = shapely.bounds(polygons).reshape(-1, 2, 2).mean(1)
+            area = {"area_m2" if grid.crs else "area_px": shapely.area(polygons) * grid.pixel_area(middles)}
+            write_layer(on_map(polygons, grid, **area), path, name, append=number > 0, kind="Polygon")
     symbols = {name: styles.symbol("fill", palette.EXTENT[low], 210, 0) for name, low in EXTENTS.items()}
     styles.embed(path, {name: styles.vector_style({"": symbol}) for name, symbol in symbols.items()})
-    rows = areas.table(totals, grid, zones, mapper.tile_model.calibration.area_error)
-    write_table(folder / "areas.csv", rows)
-    return rows, overview
+
+
+def survey(mapper: Mapper, store: TileStore, zones: areas.Zones) -> tuple[list[dict[str, Any]], Overview]:
+    """The areas, and the picture for the maps."""
+    grid, backdrop = store.grid, mapper.given.bound(mapper.given.names[:1])
+    totals, overview = np.zeros((len(zones.names) + 1, areas.CODES * areas.PERCENTS)), Overview.blank(grid)
+    with bar("Measuring", len(store.windows)) as advance:
+        for window in store.windows:
+            extent = store.read("extent", window)[0]
+            overview.paste(window, backdrop.read(window)[0], extent, store.read("confidence", window)[0])
+            percent = store.read("probability", window).sum(0, dtype=np.int16)
+            for zone, found in areas.tally(extent, percent, grid, window, zones).items():
+                totals[zone] += found
+            advance()
+    return areas.table(totals, grid, zones, mapper.tile_model.calibration.area_error), overview
 
 
 def write_products(
     mapper: Mapper, store: TileStore, zones: areas.Zones, folder: Path, water: bool,
-    record: Callable[[], Mapping[str, Any]], wait_for_rasters: Callable[[], object],
+    record: Callable[[], Mapping[str, Any]], wait_for_layers: Callable[[], object],
 ) -> list[dict[str, Any]]:  # fmt: skip
     """Returns the areas. Water is called flood only once normal water has been taken out of it."""
     scene, description, settings = mapper.given, mapper.tile_model.model.description, mapper.tile_model.settings
-    rows, overview = survey(mapper, store, zones, folder)
+    rows, overview = survey(mapper, store, zones)
+    write_table(folder / "areas.csv", rows)
     subject = ("Flood" if mapper.normal else "Water") if water else ", ".join(description.classes).capitalize()
     acquired, run = acquisition_time(mapper), record()
     bands = "+".join(scene.names).upper()
@@ -141,6 +103,6 @@ def write_products(
     print_maps(sheet, folder)
     styles.raster_styles(folder)
     pages.mapping(folder, run, sheet)
-    wait_for_rasters()
+    wait_for_layers()
     stac.write_item(folder, Path(scene.sources[0].label).stem, sheet.title, scene.grid, acquired)
     return rows

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ import numpy as np
 
 from plumbmap.errors import InputError
 from plumbmap.grid import Window
-from plumbmap.inference.blocks import run_blocks
+from plumbmap.inference.blocks import cores, run_blocks
 from plumbmap.inference.mapper import Mapper
 from plumbmap.inference.sieve import MAX_PATCH_PX, sieved
 from plumbmap.inference.tile import LIKELY, SURE, Layers
@@ -59,15 +60,19 @@ def _fill(
 
 
 @contextmanager
-def publishing(store: TileStore, classes: Sequence[str], folder: Path) -> Iterator[Callable[[], object]]:
-    """GDAL writes the layers in the background. What is yielded waits for them, as does the end of the block."""
+def publishing(
+    store: TileStore, classes: Sequence[str], folder: Path, others: Sequence[Callable[[], object]]
+) -> Iterator[Callable[[], object]]:
+    """Write the layers and run ``others`` in the background. What is yielded waits for them, as does the block's end."""
 
     def one(name: str) -> None:
         colours = palette.colour_table(palette.EXTENT) if name == "extent" else None
         store.publish(name, folder / f"{name}.tif", classes if name == "probability" else [name], colours)
 
-    with ThreadPoolExecutor(3) as pool:
-        wait: Callable[[], object] = partial(list, pool.map(one, store.bands))
+    # A caller that has other jobs has work of its own too, for which a core stays free.
+    with ThreadPoolExecutor(max(cores() - 1, 1) if others else 4) as pool:
+        jobs = [*others, *(partial(one, name) for name in store.bands)]
+        wait: Callable[[], object] = partial(list, pool.map(operator.call, jobs))
         yield wait
         wait()
 
