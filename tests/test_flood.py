@@ -15,6 +15,7 @@ from scipy import ndimage
 
 import plumbmap
 from plumbmap import InputError
+from plumbmap.workflows import products
 from plumbmap.workflows.results import STARTER
 
 
@@ -147,3 +148,14 @@ def test_a_scene_from_a_speckle_filter_is_familiar_and_its_dry_ground_stays_dry(
     result = layers((filtered, radar.transform, CRS))
     assert result.summary["trust"] == 1 and iou(best(result), water) > 0.8
     assert (result.extent[~ndimage.binary_dilation(water, iterations=8)] > 0).mean() < 0.3
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_the_maps_show_the_image_under_the_water(valley, step, monkeypatch):
+    values, sheets = valley[0].values[:, ::step, ::step].copy(), []
+    values[:, :9, :30] = np.nan
+    print_maps = products.print_maps
+    monkeypatch.setattr(products, "print_maps", lambda sheet, folder: sheets.append(sheet) or print_maps(sheet, folder))
+    plumbmap.flood((values, PLACE @ Affine.scale(step**2), CRS), tile=70, min_patch=200 * step**4)
+    backdrop, seen = sheets[0].overview.backdrop, np.isfinite(values[0])
+    assert np.array_equal(backdrop != 255, seen) and np.corrcoef(backdrop[seen], values[0, seen])[0, 1] > 0.95

@@ -1,5 +1,8 @@
 """Rasters as users bring them."""
 
+import os
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import rasterio
@@ -18,6 +21,7 @@ from plumbmap import InputError
 from plumbmap.grid import Grid, Window
 from plumbmap.io.geotiff import TileStore
 from plumbmap.io.images import open_scene
+from plumbmap.io.source import Source
 from plumbmap.networks.sampling import Predictor
 
 VV_VH = ("VV", "VH")
@@ -212,3 +216,55 @@ def test_damaged_files_get_a_message(tmp_path, radar):
     with pytest.raises(InputError, match=r"cut\.tif"):
         mapped(tmp_path / "cut.tif", out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_tiles_are_compressed_when_the_disk_is_short(radar, flooded, monkeypatch):
+    publish, sizes = TileStore.publish, []
+
+    def measured(self, *given):
+        sizes.append(self.path(self.windows[0]).stat().st_size)
+        publish(self, *given)
+
+    monkeypatch.setattr(TileStore, "publish", measured)
+    mapped(radar)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10**6))
+    assert np.array_equal(mapped(radar).probability, flooded.probability)
+    assert sizes[-1] < 256**2 < sizes[0]
+
+
+def striped(path, valley):
+    values = (10 * valley[0].values + 500).astype(np.uint16)
+    raster(path, values, VV_VH, scales=(0.1, 0.1), offsets=(-50, -50), compress="lzw")
+    with rasterio.open(path, "r+") as file:
+        file.write_mask(np.tri(256, k=200, dtype=bool))
+    return path
+
+
+@pytest.mark.parametrize("disk", ["roomy", "short", "filling"])
+def test_a_file_in_compressed_rows_gives_the_same_map_through_a_copy(tmp_path, valley, disk, monkeypatch):
+    path, copy, stored, names = striped(tmp_path / "rows.tif", valley), rasterio.shutil.copy, Source._stored, []
+    expected = mapped(path)
+
+    def cut_short(source, target, **options):
+        copy(source, target, **options)
+        if source == str(path):
+            os.truncate(target, 100_000)
+
+    if disk == "short":
+        monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=300_000))
+    if disk == "filling":
+        monkeypatch.setattr(rasterio.shutil, "copy", cut_short)
+    monkeypatch.setattr(Source, "_stored", lambda self, window: names.append(self.label) or stored(self, window))
+    result = mapped(path, tile=100)
+    assert (names[-1] != "rows.tif") == (disk == "roomy")
+    assert np.array_equal(result.extent == 255, ~np.tri(256, k=200, dtype=bool))
+    assert np.abs(result.probability.astype(int) - expected.probability).max() <= 1
+
+
+def test_a_damaged_row_that_only_the_copy_meets_is_reported(tmp_path, valley):
+    path = raster(tmp_path / "rows.tif", np.tile(valley[0].values, (10, 1)), VV_VH, compress="deflate")
+    content = bytearray(path.read_bytes())
+    content[len(content) // 10 : len(content) // 10 + 20_000] = bytes(20_000)
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=r"rows\.tif"):
+        mapped(path, tile=100)

@@ -98,10 +98,10 @@ def test_a_killed_train_resumes_to_the_same_model(radar, water, tmp_path):
 
 def test_a_killed_flood_keeps_earlier_results_and_its_tiles(radar, flooded, tmp_path, monkeypatch):
     out = Path(shutil.copytree(flooded.folder, tmp_path / "out"))
-    kill_once("tiles/192-192.tif", out, "flood", radar, "--tile", 64, "--overwrite")
+    kill_once("layers/192-192.tif", out, "flood", radar, "--tile", 64, "--overwrite")
     assert contents(out) == contents(flooded.folder)
     kept, predicted, predict = (
-        len(list(out.glob(".partial/work/tiles/*.tif"))),
+        len(list(out.glob(".partial/work/layers/*.tif"))),
         [],
         plumbmap.inference.mapper.Mapper.__call__,
     )

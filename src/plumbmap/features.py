@@ -115,7 +115,7 @@ class Inputs(Frozen):
             out[len(self.scaling)] = detail / np.sqrt(np.maximum(_smooth(detail**2, 17), 0) + 0.001)
         out[self.valid_channel : self.channels if complete else self.valid_channel + 1] = 1
         if not valid.all():
-            out[:, ~valid] = 0
+            np.copyto(out, 0, where=~valid)
         return out
 
 

@@ -109,7 +109,7 @@ class Mapper:
         return Tile(image, trim, _resampler(grid.part(kept), part)), np.isfinite(self.given.read(window)[0])
 
     def _blank(self, window: Window) -> Layers:
-        return {name: np.full((n, *window.shape), NODATA, np.uint8) for name, n in self.tile_model.bands.items()}
+        return {name: np.full((n, *window.shape), NODATA, np.uint8) for name, n in self.tile_model.stored.items()}
 
     def _masked(self, layers: Layers, valid: np.ndarray, window: Window) -> Layers:
         if self.normal:

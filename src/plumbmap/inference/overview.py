@@ -26,7 +26,7 @@ class Overview:
     def blank(cls, grid: Grid) -> Overview:
         step = math.ceil(max(grid.shape) / SIDE_PX)
         shape = [math.ceil(n / step) for n in grid.shape]
-        return cls(grid, step, np.full(shape, np.nan, np.float32), *np.full((2, *shape), NODATA, np.uint8))
+        return cls(grid, step, *np.full((3, *shape), NODATA, np.uint8))
 
     def paste(self, window: Window, backdrop: np.ndarray, extent: np.ndarray, confidence: np.ndarray) -> None:
         """Take every ``step``-th pixel of a tile, which keeps each class's share of the area."""

@@ -56,6 +56,11 @@ class TileModel:
         return own | dict.fromkeys(self.settings.layers, 1)
 
     @property
+    def stored(self) -> dict[str, int]:
+        """The layers and, for the printed maps, a picture of the input, which saves reading that twice."""
+        return self.bands | ({"backdrop": 1} if self.settings.products else {})
+
+    @property
     def batch(self) -> int:
         device = choose_device(self.settings.device)
         room = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
@@ -63,7 +68,8 @@ class TileModel:
 
     def __call__(self, tiles: Sequence[Tile]) -> list[Layers]:
         """Tiles of one shape pass through the network together."""
-        kinds, found = [(tile.image.shape, tile.trim) for tile in tiles], {}
+        kinds = [(tile.image.shape, tile.trim) for tile in tiles]
+        found: dict[int, Layers] = {}
         for kind in set(kinds):
             alike = [i for i, own in enumerate(kinds) if own == kind]
             found |= dict(zip(alike, self._together([tiles[i] for i in alike])))
@@ -72,9 +78,11 @@ class TileModel:
     @torch.inference_mode()
     def _together(self, tiles: Sequence[Tile]) -> list[Layers]:
         predictor, (image, trim, _) = self.predictor, tiles[0]
-        x = torch.empty((len(tiles), *image.shape), device=predictor.device, memory_format=torch.channels_last)
-        for row, tile in zip(x.split(1), tiles):
-            row.copy_(torch.from_numpy(tile.image)[None])
+        shape = len(tiles), *image.shape
+        x = torch.empty(shape, dtype=predictor.dtype, device=predictor.device, memory_format=torch.channels_last)
+        for row, tile in zip(x, tiles):
+            for target, channel in zip(row, torch.from_numpy(tile.image)):  # quicker than all channels at once
+                target.copy_(channel.to(predictor.dtype))
         draws = list(predictor.draws(x, trim)) if self.settings.layers else []
         sampled = self.model.description.network.sampled
         logits = mean_logits(iter(draws)) if draws and sampled else predictor.logits(x, trim)
@@ -84,8 +92,17 @@ class TileModel:
             if draws:
                 samples = torch.cat([tile.onto(draw[i, None]).logsumexp(1).sigmoid() for draw in draws])
                 layers |= sample_layers(samples, self.settings)
+            if self.settings.products:
+                layers["backdrop"] = self._backdrop(tile)
             results.append({name: layer.to(torch.uint8).cpu().numpy() for name, layer in layers.items()})
         return results
+
+    def _backdrop(self, tile: Tile) -> Tensor:
+        """Four standard deviations either way of the first band that is always there."""
+        inputs, (top, left, bottom, right) = self.model.description.inputs, tile.trim
+        channel = tile.image[inputs.channels_of([band for band in inputs.bands if not band.optional])[0]]
+        kept = torch.from_numpy(channel[None, None, top : -bottom or None, left : -right or None])
+        return (tile.onto(kept)[0] * 32).add_(128).clamp_(0, NODATA - 1)
 
     def _calibrated(self, logits: Tensor) -> dict[str, Tensor]:
         calibration = self.calibration

@@ -18,6 +18,7 @@ from plumbmap.grid import Grid, Window
 from plumbmap.io.run_folder import write_whole
 from plumbmap.io.source import GDAL_OPTIONS, opened
 
+PLAIN_OVERVIEWS = {"COG_TMP_COMPRESSION": "NONE"}
 Colours = Mapping[int, tuple[int, int, int, int]]
 
 
@@ -29,6 +30,8 @@ class TileStore:
     grid: Grid
     bands: Mapping[str, int]
     size: int
+    compressed: bool = True
+    """Whether tiles and temporary overviews are. They then take a quarter of the disk, and twice the time."""
 
     @property
     def windows(self) -> list[Window]:
@@ -48,7 +51,8 @@ class TileStore:
             with memory.open(
                 driver="GTiff", count=len(stack), height=window.height, width=window.width, dtype="uint8",
                 transform=self.grid.part(window).transform, tiled=True, interleave="band",
-                compress="zstd", zstd_level=1,
+                blockxsize=512, blockysize=512, nodata=255, sparse_ok=True,
+                **({"compress": "zstd", "zstd_level": 1} if self.compressed else {}),
             ) as dataset:  # fmt: skip
                 dataset.write(stack)
             write_whole(self.path(window), memory.read())
@@ -75,8 +79,7 @@ class TileStore:
         mosaic = self.folder / f"{name}.vrt"
         mosaic.write_bytes(tostring(self._vrt(name, descriptions, colours)))
         try:
-            # Compressing the temporary overviews would take almost half of the time.
-            with rasterio.Env(**GDAL_OPTIONS, GDAL_PAM_ENABLED=False, COG_TMP_COMPRESSION="NONE"):
+            with rasterio.Env(**GDAL_OPTIONS, GDAL_PAM_ENABLED=False, **({} if self.compressed else PLAIN_OVERVIEWS)):
                 rasterio.shutil.copy(
                     mosaic, path, driver="COG", compress="deflate", level=1, resampling="nearest", bigtiff="if_safer"
                 )

@@ -77,7 +77,7 @@ class Scene:
         if len(filled) < len(self.names):
             values.fill(np.nan)
         if (missing := np.isnan(values).any(axis=0)).any():
-            values[:, missing] = np.nan
+            np.copyto(values, np.nan, where=missing)
         return values
 
     def bound(self, wanted: Sequence[str], optional: Sequence[str] = ()) -> Scene:

@@ -65,7 +65,8 @@ class Network(nn.Module):
 
     def unfolded(self, outputs: Tensor, like: Tensor) -> Tensor:
         """The head's outputs at the resolution and size of the input."""
-        return F.pixel_shuffle(outputs.contiguous(), self.trunk.shrink)[..., : like.shape[-2], : like.shape[-1]]
+        cells = outputs.unflatten(1, (-1, self.trunk.shrink, self.trunk.shrink))  # pixel_shuffle takes thrice as long
+        return cells.permute(0, 1, 4, 2, 5, 3).flatten(4).flatten(2, 3)[..., : like.shape[-2], : like.shape[-1]]
 
     def forward(self, x: Tensor, trim: Trim = WHOLE) -> Tensor:
         """``trim`` needs sides that are multiples of the trunk's stride."""

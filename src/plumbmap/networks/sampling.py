@@ -21,6 +21,8 @@ class Predictor:
         self.kind = network.architecture.uncertainty
         self.device = network.head.conv.weight.device
         self.mean = network.drawn()
+        with mixed_precision(self.device, mixed):
+            self.dtype = torch.bfloat16 if torch.is_autocast_enabled(self.device.type) else torch.float32
 
     @torch.inference_mode()
     def draws(self, x: Tensor, trim: Trim = WHOLE) -> Iterator[Tensor]:
@@ -45,12 +47,16 @@ class Predictor:
         x = x.to(self.device)
         with mixed_precision(self.device, self.mixed):
             features = self.mean.features(x, trim)
-        features = features.float()
+        # Strip by strip, so that the float32 copy stays in the processor's cache.
+        logits = torch.cat([self._closed_form(strip.float()) for strip in features.split(64, -2)], -2)
+        return self.mean.unfolded(logits, x)[:, : self.classes]
+
+    def _closed_form(self, features: Tensor) -> Tensor:
+        """Gaussian weights in the last layer give Gaussian logits, whose mean sigmoid is the probit approximation."""
         logits = self.mean.head(features)
         if (log_std := self.network.head.log_std) is not None:
-            # Gaussian weights in the last layer give Gaussian logits, whose mean sigmoid is the probit approximation.
             logits *= F.conv2d(features.square_(), (2 * log_std).exp() * (math.pi / 8)).add_(1).rsqrt_()
-        return self.mean.unfolded(logits, x)[:, : self.classes]
+        return logits
 
 
 def mean_logits(draws: Iterator[Tensor]) -> Tensor:

@@ -26,8 +26,8 @@ from plumbmap import __version__
 from plumbmap.grid import Grid, apply, crs_name
 from plumbmap.inference.areas import Zones
 from plumbmap.inference.overview import Overview
-from plumbmap.inference.tile import EXCLUDED, LIKELY, NORMAL, POSSIBLE, SURE
-from plumbmap.report.palette import EXTENT, rgb, stretched
+from plumbmap.inference.tile import EXCLUDED, LIKELY, NODATA, NORMAL, POSSIBLE, SURE
+from plumbmap.report.palette import EXTENT, percentiles, rgb, stretched
 
 PAGE = (297, 210)
 MAP_BOX = (15, 13, 196, 170)
@@ -63,9 +63,11 @@ class Sheet:
 
 
 def print_maps(sheet: Sheet, folder: Path) -> None:
-    grey = np.nan_to_num(stretched(sheet.overview.backdrop), nan=0.6)
+    backdrop = sheet.overview.backdrop
+    grey = stretched(np.arange(256), percentiles(backdrop[backdrop != NODATA])).astype(np.float32)
+    grey[NODATA] = 0.6
     # The image is kept pale, so that even in grey every symbol is darker than the darkest ground.
-    ground = (168 + 84 * ndimage.uniform_filter(grey, 2)).astype(np.uint8)
+    ground = (168 + 84 * ndimage.uniform_filter(grey[backdrop], 2)).astype(np.uint8)
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
         for name, audience, paint in (
             ("map", "Field map", _extents),

@@ -98,7 +98,7 @@ class Job:
             products.acquisition_time(mapper)
         run.begin({"image": scene, **self.inputs}, settings, outputs)
         with run.timed("predicting"):
-            store = predicted(mapper, run.work / "tiles")
+            store = predicted(mapper, run.work / "layers")
         thresholds = mapper.tile_model.calibration.thresholds(settings.certainty)
         summary = {
             "classes": classes,

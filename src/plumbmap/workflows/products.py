@@ -63,12 +63,12 @@ def write_polygons(store: TileStore, path: Path) -> None:
 
 def survey(mapper: Mapper, store: TileStore, zones: areas.Zones) -> tuple[list[dict[str, Any]], Overview]:
     """The areas, and the picture for the maps."""
-    grid, backdrop = store.grid, mapper.given.bound(mapper.given.names[:1])
+    grid = store.grid
     totals, overview = np.zeros((len(zones.names) + 1, areas.CODES * areas.PERCENTS)), Overview.blank(grid)
     with bar("Measuring", len(store.windows)) as advance:
         for window in store.windows:
-            extent = store.read("extent", window)[0]
-            overview.paste(window, backdrop.read(window)[0], extent, store.read("confidence", window)[0])
+            backdrop, extent, confidence = (store.read(n, window)[0] for n in ("backdrop", "extent", "confidence"))
+            overview.paste(window, backdrop, extent, confidence)
             percent = store.read("probability", window).sum(0, dtype=np.int16)
             for zone, found in areas.tally(extent, percent, grid, window, zones).items():
                 totals[zone] += found

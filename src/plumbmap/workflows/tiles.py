@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from plumbmap.inference.sieve import MAX_PATCH_PX, sieved
 from plumbmap.inference.tile import LIKELY, SURE, Layers
 from plumbmap.inference.trace import centre_lines
 from plumbmap.io.geotiff import TileStore
+from plumbmap.io.strips import retiled
 from plumbmap.progress import bar
 from plumbmap.report import palette
 from plumbmap.settings import ClusterSettings
@@ -36,8 +38,15 @@ def predicted(mapper: Mapper, folder: Path) -> TileStore:
     smallest = math.ceil(settings.min_patch / grid.pixel_size**2 - 0.01)
     if smallest > MAX_PATCH_PX:
         raise InputError(f"--min-patch is {smallest:,} pixels; the limit is {MAX_PATCH_PX}.")
-    store = TileStore(folder, grid, mapper.tile_model.bands, mapper.tile_size)
-    _fill(store, mapper, "Predicting", settings, mapper.tile_model.batch)
+    bands = mapper.tile_model.stored
+    tight = 8 * math.prod(grid.shape) * sum(bands.values()) > shutil.disk_usage(folder.parent).free
+    store = TileStore(folder, grid, bands, mapper.tile_size, compressed=tight)
+    if store.missing():
+        if not settings.scheduler:  # whose workers may not see this disk
+            working = retiled(mapper.working, 2 * mapper.tile_size, folder / "input")
+            mapper = replace(mapper, given=working.on(grid), working=working)
+        _fill(store, mapper, "Predicting", settings, mapper.tile_model.batch)
+        shutil.rmtree(folder / "input", ignore_errors=True)
     if smallest < 2:
         return store
     clean, local = replace(store, folder=folder / "sieved"), ClusterSettings(workers=settings.workers)
@@ -63,7 +72,7 @@ def _fill(
 def publishing(
     store: TileStore, classes: Sequence[str], folder: Path, others: Sequence[Callable[[], object]]
 ) -> Iterator[Callable[[], object]]:
-    """Write the layers and run ``others`` in the background. What is yielded waits for them, as does the block's end."""
+    """Write the layers and run ``others`` meanwhile. What is yielded waits for them, as does the end of the block."""
 
     def one(name: str) -> None:
         colours = palette.colour_table(palette.EXTENT) if name == "extent" else None
@@ -71,7 +80,7 @@ def publishing(
 
     # A caller that has other jobs has work of its own too, for which a core stays free.
     with ThreadPoolExecutor(max(cores() - 1, 1) if others else 4) as pool:
-        jobs = [*others, *(partial(one, name) for name in store.bands)]
+        jobs = [*others, *(partial(one, name) for name in store.bands if name != "backdrop")]
         wait: Callable[[], object] = partial(list, pool.map(operator.call, jobs))
         yield wait
         wait()
