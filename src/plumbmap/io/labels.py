@@ -113,7 +113,7 @@ class MaskLabels:
         """The mask's values; UNKNOWN where it has none, or a negative or ignored one."""
         values = self.source.read(self.grid.part(window), nearest=True)[0]
         values[~(values >= 0) | np.isin(values, self.ignore)] = UNKNOWN
-        if (values % 1).any():
+        if (values != np.rint(values)).any():
             raise InputError(f"{self.source.label} holds fractions. A mask has 0 for background and whole numbers.")
         return values.astype(np.int32)
 

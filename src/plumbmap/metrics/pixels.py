@@ -46,11 +46,14 @@ def patch_cases(
     right: np.ndarray, certainty: np.ndarray, known: np.ndarray, size: int, accuracy: float, threshold: float
 ) -> np.ndarray:
     """Counts of CASES over patches, each judged by the mean of its known pixels (Mukhoti and Gal 2018)."""
-    rows, cols = (np.arange(0, n, size) for n in known.shape)
-    count, hits, sure = (
-        np.add.reduceat(np.add.reduceat(np.where(known, x, 0).astype(float), rows), cols, axis=1)
-        for x in (known, right, certainty)
-    )
+
+    def sums(values: np.ndarray) -> np.ndarray:
+        for _ in range(2):
+            values = np.pad(values, ((0, -len(values) % size), (0, 0)))
+            values = values.reshape(-1, size, values.shape[1]).sum(1, dtype=np.float32).T
+        return values.astype(float)
+
+    count, hits, sure = (sums(x * known) for x in (known, right, certainty))
     case = 2 * (hits <= accuracy * count) + (sure < threshold * count - 1e-9)
     return np.bincount(case[count > 0], minlength=4)
 

@@ -13,6 +13,8 @@ import numpy as np
 import shapely
 
 from plumbmap.errors import InputError
+from plumbmap.grid import Window
+from plumbmap.inference.blocks import side_by_side
 from plumbmap.inference.tile import EXCLUDED, LIKELY, NODATA, NORMAL, SURE
 from plumbmap.io.geotiff import TileStore
 from plumbmap.io.images import open_source
@@ -124,33 +126,37 @@ def _count(
     within, threshold = complete_area(settings.within or "all", scene), round(100 * settings.threshold, 6)
     store = TileStore(run.work / name, grid, {"cases": 1}, 1024 // settings.patch * settings.patch)
     store.missing()
-    total = None
-    for window in store.windows:
-        read = {layer: np.nan_to_num(s.read(grid.part(window)), nan=NODATA).astype(int) for layer, s in sources.items()}
-        extent, percent, sure = read["extent"][0], np.minimum(read["probability"].sum(0), 100), read[certainty][0]
+    said = np.digitize(np.arange(101) / 100, list(result.summary["thresholds"].values())).astype(np.uint8)
+
+    def tile(window: Window) -> tuple[pixels.Counts, np.ndarray | None]:
+        """Its counts, and a picture if it has any class or error."""
+        read = {layer: np.fmin(s.read(grid.part(window)), NODATA).astype(np.uint8) for layer, s in sources.items()}
+        extent, sure = read["extent"][0], read[certainty][0]
+        percent = np.minimum(read["probability"].sum(0, dtype=np.int16), 100)
         truth = _class_numbers(labels, labels.read(window), classes, settings)
         known = (truth != UNKNOWN) & (extent < EXCLUDED) & within.read(window)
-        # Normal water hides the extent, but not what the model said.
-        said = np.digitize(percent / 100, list(result.summary["thresholds"].values()))
-        extent = np.where(extent == NORMAL, said, extent)
-        best = read["classes"][0] if "classes" in read else (extent >= LIKELY).astype(int)
-        right, marked = best == truth, truth[known] > 0
-        case = 2 * ~right + (sure < threshold)
-        store.write(window, {"cases": np.where(known, case, NODATA).astype(np.uint8)[None]})
+        extent[extent == NORMAL] = said[percent[extent == NORMAL]]  # hidden, but the model said something there too
+        best = read["classes"][0] if "classes" in read else (extent >= LIKELY).view(np.uint8)
+        right, true = best == truth, truth[known]
+        case = np.where(known, np.uint8(2) * ~right + (sure < threshold), np.uint8(NODATA))
+        store.write(window, {"cases": case[None]})
         counts = pixels.Counts(
-            pixels.count((size, size), truth[known], best[known]),
-            pixels.count((2, 101), marked, percent[known]),
+            pixels.count((size, size), true, best[known]),
+            pixels.count((2, 101), true > 0, percent[known]),
             pixels.count((2, 101), right[known], sure[known]),
-            pixels.count((2, SURE + 1), marked, extent[known]),
-            pixels.count((size, 4), truth[known], case[known]),
+            pixels.count((2, SURE + 1), true > 0, extent[known]),
+            pixels.count((size, 4), true, case[known]),
             pixels.patch_cases(right, sure, known, settings.patch, settings.patch_accuracy, threshold),
         )
-        total = counts + total if total else counts
-        if len(pictures) < 8 and (marked.any() or not right[known].all()):
-            step = math.ceil(max(window.shape) / 300)
-            pictures.append(
-                (f"{name}, from row {window.row}, column {window.col}", np.where(known, case, NODATA)[::step, ::step])
-            )
+        step, shown = math.ceil(max(window.shape) / 300), len(pictures) < 8 and (true.any() or not right[known].all())
+        return counts, case[::step, ::step].copy() if shown else None
+
+    total = None
+    with side_by_side(4) as pool:
+        for window, (counts, picture) in zip(store.windows, pool.map(tile, store.windows)):
+            total = counts + total if total else counts
+            if picture is not None and len(pictures) < 8:
+                pictures.append((f"{name}, from row {window.row}, column {window.col}", picture))
     store.publish("cases", run.files / f"{name}.tif", ["cases"], palette.colour_table(palette.CASES))
     return total  # type: ignore[return-value]
 
