@@ -91,7 +91,7 @@ class Mapper:
 
     def _read(self, window: Window) -> tuple[Tile, np.ndarray]:
         """What the network needs for a window, and where the window has data."""
-        inputs, trunk = self.tile_model.model.description.inputs, self.tile_model.model.network.trunk
+        trunk = self.tile_model.model.network.trunk
         part, grid = self.grid.part(window), self.working.grid
         same = grid.aligned(self.grid)
         wanted = grid.covering(part).grown(2 * (not same))
@@ -100,13 +100,27 @@ class Mapper:
             wanted.grown(halo).snapped(trunk.stride).overlap(grid.window.snapped(trunk.stride))
             for halo in (0, trunk.halo)
         )
-        image = channels(self.working, inputs, source)
+        image, valid = self._image(source)
         top, left = kept.row - source.row, kept.col - source.col
         trim = top, left, source.height - kept.height - top, source.width - kept.width - left
         if same:
-            valid = wanted.cut(image[inputs.valid_channel], source) > 0
+            valid = wanted.cut(valid, source)
             return Tile(image, trim, partial(wanted.cut, outer=kept)), valid  # type: ignore[arg-type]
         return Tile(image, trim, _resampler(grid.part(kept), part)), np.isfinite(self.given.read(window)[0])
+
+    def _image(self, window: Window) -> tuple[Tensor, np.ndarray]:
+        """The channels as the network takes them, made in strips that stay in the processor's cache; and validity."""
+        inputs, dtype = self.tile_model.model.description.inputs, self.tile_model.predictor.dtype
+        values = self.working.read(outer := window.grown(inputs.halo))
+        image = torch.empty((1, inputs.channels, *window.shape), dtype=dtype, memory_format=torch.channels_last)
+        rows = 64 + 16 * inputs.halo
+        for row in range(0, window.height, rows):
+            strip = Window(window.row + row, window.col, rows, window.width).overlap(window)
+            around = strip.grown(inputs.halo)
+            prepared = strip.cut(inputs.prepare(around.cut(values, outer), self.working.names), around)
+            for target, channel in zip(image[0, :, row : row + rows], torch.from_numpy(prepared).to(dtype)):
+                target.copy_(channel)  # quicker than all channels at once
+        return image, np.isfinite(window.cut(values[0], outer))
 
     def _blank(self, window: Window) -> Layers:
         return {name: np.full((n, *window.shape), NODATA, np.uint8) for name, n in self.tile_model.stored.items()}

@@ -26,7 +26,8 @@ CARD_BYTES_A_TILE = 6 * 2**30
 
 
 class Tile(NamedTuple):
-    image: np.ndarray
+    image: Tensor
+    """A batch of one, channels last."""
     trim: Trim
     onto: Callable[[Tensor], Tensor]
     """Takes a batch of the network's trimmed outputs to the pixels wanted: it crops, and may resample."""
@@ -77,12 +78,8 @@ class TileModel:
 
     @torch.inference_mode()
     def _together(self, tiles: Sequence[Tile]) -> list[Layers]:
-        predictor, (image, trim, _) = self.predictor, tiles[0]
-        shape = len(tiles), *image.shape
-        x = torch.empty(shape, dtype=predictor.dtype, device=predictor.device, memory_format=torch.channels_last)
-        for row, tile in zip(x, tiles):
-            for target, channel in zip(row, torch.from_numpy(tile.image)):  # quicker than all channels at once
-                target.copy_(channel.to(predictor.dtype))
+        predictor, (x, trim, _) = self.predictor, tiles[0]
+        x = torch.cat([tile.image for tile in tiles]) if len(tiles) > 1 else x
         draws = list(predictor.draws(x, trim)) if self.settings.layers else []
         sampled = self.model.description.network.sampled
         logits = mean_logits(iter(draws)) if draws and sampled else predictor.logits(x, trim)
@@ -100,8 +97,8 @@ class TileModel:
     def _backdrop(self, tile: Tile) -> Tensor:
         """Four standard deviations either way of the first band that is always there."""
         inputs, (top, left, bottom, right) = self.model.description.inputs, tile.trim
-        channel = tile.image[inputs.channels_of([band for band in inputs.bands if not band.optional])[0]]
-        kept = torch.from_numpy(channel[None, None, top : -bottom or None, left : -right or None])
+        channel = inputs.channels_of([band for band in inputs.bands if not band.optional])[0]
+        kept = tile.image[:, channel, None, top : -bottom or None, left : -right or None].float()
         return (tile.onto(kept)[0] * 32).add_(128).clamp_(0, NODATA - 1)
 
     def _calibrated(self, logits: Tensor) -> dict[str, Tensor]:

@@ -69,6 +69,9 @@ class Scene:
             bands = source.read(grid)
             if source.mask:
                 bands[:, radar.unobserved(source.mask, grid)] = np.nan
+            if source.names == self.names and not filled:
+                values, filled = bands, set(self.names)
+                continue
             for name, band in zip(source.names, bands):
                 if name in self.names:
                     target = values[self.names.index(name)]
