@@ -20,7 +20,7 @@ def tuned(name: str, callback: Callable[..., None], /, **given: Any) -> None:
     if platform.libc_ver()[0] == "glibc":
         # A tile's largest arrays stay out of the heap, which they would fragment. The others' memory is used again.
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 24 * 2**20)
+        mallopt(M_MMAP_THRESHOLD, 12 * 2**20)
         mallopt(M_TRIM_THRESHOLD, 192 * 2**20)
     # The collector would spend a second searching the libraries' objects, which live until the end.
     gc.disable()

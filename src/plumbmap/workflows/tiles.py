@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -72,18 +71,26 @@ def _fill(
 def publishing(
     store: TileStore, classes: Sequence[str], folder: Path, others: Sequence[Callable[[], object]]
 ) -> Iterator[Callable[[], object]]:
-    """Write the layers and run ``others`` meanwhile. What is yielded waits for them, as does the end of the block."""
+    """Write the layers and run ``others`` meanwhile. What is yielded finishes them, as does the end of the block."""
 
     def one(name: str) -> None:
         colours = palette.colour_table(palette.EXTENT) if name == "extent" else None
         store.publish(name, folder / f"{name}.tif", classes if name == "probability" else [name], colours)
 
+    def wait() -> None:
+        while jobs:
+            job, future = jobs.pop()
+            job() if future.cancel() else future.result()
+
     # A caller that has other jobs has work of its own too, for which a core stays free.
-    with ThreadPoolExecutor(max(cores() - 1, 1) if others else 4) as pool:
-        jobs = [*others, *(partial(one, name) for name in store.bands if name != "backdrop")]
-        wait: Callable[[], object] = partial(list, pool.map(operator.call, jobs))
+    pool = ThreadPoolExecutor(max(cores() - 1, 1) if others else 4)
+    layers = [partial(one, name) for name in store.bands if name != "backdrop"]
+    jobs = [(job, pool.submit(job)) for job in (*others, *layers)]
+    try:
         yield wait
         wait()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def traced(store: TileStore) -> np.ndarray:
