@@ -2,13 +2,19 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pandas as pd
+
+# Linux counts a parent's memory toward its child's peak, so a small process stands between.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def arguments(description, choices):
@@ -26,11 +32,8 @@ def arguments(description, choices):
 def timed(*words):
     """Seconds and peak GiB of Python run with these arguments."""
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{words} failed")
-    return {"seconds": round(time.perf_counter() - start, 1), "gib": round(usage.ru_maxrss / 2**20, 2)}
+    peak = subprocess.check_output([sys.executable, "-S", "-c", LAUNCHER, sys.executable, *map(str, words)])
+    return {"seconds": round(time.perf_counter() - start, 1), "gib": round(int(peak) / 2**20, 2)}
 
 
 def score(shared, *words):

@@ -11,7 +11,7 @@ import numpy as np
 import rasterio
 import shapely
 import torch
-from common import arguments, chips, show, timed
+from common import arguments, case, chips, show, timed
 from threadpoolctl import threadpool_limits
 
 import plumbmap
@@ -35,12 +35,13 @@ def clock(work, repeats=1):
 
 
 @torch.inference_mode()
-def seconds_per_mpx(network, repeats=8):
-    """A bare forward pass: no reading, no halo, no writing, and the best time of several at two tile sizes."""
+def seconds_per_mpx(network):
+    """Bare forward passes, with no reading, halo or writing: the best of three runs of 32 Mpx at each of two sizes."""
     network, times = network.eval().to(memory_format=torch.channels_last), []
-    for side in (512, 1024):
+    for side in (512, 1024) * 3:
         image = torch.randn(1, network.architecture.inputs, side, side)
-        times += [clock(lambda image=image: network(image)) / side**2 * 1e6 for _ in range(repeats)]
+        network(image)
+        times.append(clock(lambda image=image: network(image), 2**25 // side**2) / side**2 * 1e6)
     return min(times)
 
 
@@ -101,46 +102,76 @@ def of_kind(path, **changes):
     return path
 
 
+def command(given, name, *words, repeats=3):
+    """The best time of several runs, and the most memory."""
+    out = ("-o", given.out / name, "--overwrite") * (name != "inspect")
+    runs = [timed("-m", "plumbmap", name, *words, *out) for _ in range(repeats)]
+    return {"seconds": min(run["seconds"] for run in runs), "gib": max(run["gib"] for run in runs)}
+
+
+def both_ways(given, name, *paths, repeats=3, **options):
+    """Through the command line, then through Python with the libraries loaded."""
+    flags = [f"--{option.replace('_', '-')}={value}" for option, value in options.items()]
+    cost, function = command(given, name, *paths, *flags, repeats=repeats), getattr(plumbmap, name)
+    options |= {} if name == "inspect" else {"out": None}
+    api = min(clock(lambda: function(*paths, **options)) for _ in range(repeats))
+    show(" ".join([name, *(path.name for path in paths)]), cost | {"API": round(api, 1)})
+
+
+def mapped(given, scene, repeats=3):
+    for name in ("predict", "flood"):
+        both_ways(given, name, scene, model="starter", repeats=repeats)
+
+
 def scenes(given):
     network = Model.load(STARTER).network
     reference = Network(network.architecture.model_copy(update={"widths": widths_of("compact", 4)}))
-    show(
-        "seconds per Mpx",
-        {
-            "bare": seconds_per_mpx(network),
-            "bare, 4 levels": seconds_per_mpx(reference),
-            "bayesian-torch, 32 samples": 32 * seconds_per_mpx(peer(network)),
-        },
-    )
-    out = ("-o", given.out / "scene", "--overwrite")
-    for side in (3163, 10_000):
-        scene = mosaic(given, side, side)
-        show(f"predict {side}", timed("-m", "plumbmap", "predict", scene, "--model", "starter", *out))
-        show(f"flood {side}", timed("-m", "plumbmap", "flood", scene, *out))
-    scene = mosaic(given, 3163, 3163)
-    plumbmap.flood(mosaic(given, 512, 512))
-    show("API, seconds", {
-        "flood 512": clock(lambda: plumbmap.flood(mosaic(given, 512, 512))),
-        "predict 3163": clock(lambda: plumbmap.predict(scene, "starter")),
-        "flood 3163": clock(lambda: plumbmap.flood(scene)),
+    show("seconds per Mpx", {
+        "bare": seconds_per_mpx(network),
+        "bare, 4 levels": seconds_per_mpx(reference),
+        "bayesian-torch, 32 samples": 32 * seconds_per_mpx(peer(network)),
     })  # fmt: skip
+    for side in (10_000, 3163, 512):
+        mapped(given, mosaic(given, side, side))
 
 
 def whole(given):
-    show(
-        "predict 25000",
-        timed(
-            "-m",
-            "plumbmap",
-            "predict",
-            mosaic(given, 25_000, 17_000),
-            "--model",
-            "starter",
-            "-o",
-            given.out / "scene",
-            "--overwrite",
-        ),
-    )
+    mapped(given, mosaic(given, 25_000, 17_000), repeats=1)
+
+
+def files(given):
+    """The 100 Mpx scene as providers and GDAL's tools store one: compressed float32 power, in tiles or in rows."""
+    rng = np.random.default_rng(0)
+    layouts = {"tiles": {"compress": "deflate"}, "rows": {"compress": "lzw", "tiled": False, "blockysize": 1}}
+    for name, layout in layouts.items():
+        with rasterio.open(mosaic(given, 10_000, 10_000)) as source:
+            profile = source.profile | layout | {"dtype": "float32", "nodata": 0}
+            with rasterio.open(path := given.out / f"{name}.tif", "w", **profile) as file:
+                file.descriptions = source.descriptions
+                for row in range(0, source.height, 512):
+                    window = (row, min(row + 512, source.height)), (0, source.width)
+                    stored = source.read(window=window, masked=True)
+                    decibels = (stored + rng.random(stored.shape, np.float32) - 0.5) / 4 - 30
+                    file.write((10 ** (decibels / 10)).filled(0), window=window)
+        mapped(given, path)
+
+
+def others(given):
+    """The other commands. A scene's best extent stands in for its labels."""
+    for side in (512, 10_000):
+        scene, labels = mosaic(given, side, side), given.out / f"labels_{side}.tif"
+        result = plumbmap.predict(scene, "starter", given.out / f"maps_{side}", overwrite=True)
+        with (
+            rasterio.open(result.folder / "extent.tif") as extent,
+            rasterio.open(labels, "w", **extent.profile) as file,
+        ):
+            file.write(np.isin(extent.read(), (2, 3)).astype(np.uint8))
+        both_ways(given, "inspect", scene, labels)
+        both_ways(given, "evaluate", result.folder, labels)
+        both_ways(given, "train", scene, labels, steps=200, repeats=1)
+    both_ways(given, "demo", repeats=1)
+    folder, image, options = case(given.shared, "roads_warp")
+    both_ways(given, "refine", image, folder / "labels.gpkg", repeats=1, **options)
 
 
 def bayes(given):
@@ -220,24 +251,10 @@ def sparse(given):
         big.write(file.read(), window=((0, 400), (0, 400)))
     streams.labels.to_file(given.out / "labels.gpkg")
     for path in (small, huge):
-        show(
-            path.name,
-            timed(
-                "-m",
-                "plumbmap",
-                "refine",
-                path,
-                given.out / "labels.gpkg",
-                "-o",
-                given.out / "sparse",
-                "--overwrite",
-                "--steps=40",
-                "--rounds=3",
-            ),
-        )
+        show(path.name, command(given, "refine", path, given.out / "labels.gpkg", "--steps=40", "--rounds=3"))
 
 
-PARTS = {part.__name__: part for part in (scenes, whole, bayes, epoch, posterior, million, sparse)}
+PARTS = {part.__name__: part for part in (scenes, whole, files, others, bayes, epoch, posterior, million, sparse)}
 
 if __name__ == "__main__":
     given = arguments(__doc__, PARTS)
