@@ -84,8 +84,8 @@ def publishing(
 
     # A caller that has other jobs has work of its own too, for which a core stays free.
     pool = ThreadPoolExecutor(max(cores() - 1, 1) if others else 4)
-    layers = [partial(one, name) for name in store.bands if name != "backdrop"]
-    jobs = [(job, pool.submit(job)) for job in (*others, *layers)]
+    layers: list[Callable[[], object]] = [partial(one, name) for name in store.bands if name != "backdrop"]
+    jobs = [(job, pool.submit(job)) for job in [*others, *layers]]
     try:
         yield wait
         wait()
