@@ -48,7 +48,7 @@ def rough_flood(given, chip="Spain_4282030"):
     image, mask = (given.shared / "data/water/chips" / f"{chip}{end}.tif" for end in ("", "_label"))
     with rasterio.open(mask) as file:
         water, transform, crs = file.read(1) == 1, file.transform, file.crs
-    shapes = outlines(water, Window(0, 0, *water.shape))
+    shapes = np.concatenate(list(outlines([(Window(0, 0, *water.shape), water)])))
     shapes = misplace(shapely.segmentize(shapely.simplify(shapes[shapely.area(shapes) > 100], 2), 10), 3, 50, (4, 0))
     rough = gpd.GeoDataFrame(geometry=gpd.GeoSeries(shapes, crs=crs).affine_transform(transform.to_shapely()))
     for name, labels in (("rough", rough), ("refined", plumbmap.refine(image, rough, steps=80, rounds=5).refined)):
