@@ -1,3 +1,6 @@
+import itertools
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from common import CRS, PLACE, best, iou, raster
@@ -49,7 +52,9 @@ def test_several_classes():
     assert min(row["recall"] for row in plumbmap.evaluate(result, (mask, PLACE, CRS), None).summary["classes"]) > 0.85
 
 
-def test_adapting_the_starter_within_a_time_budget_on_a_black_and_white_mask(radar, valley):
+def test_adapting_the_starter_within_a_time_budget_on_a_black_and_white_mask(radar, valley, monkeypatch):
+    # A clock that ticks when it is read gives the budget the same 170 steps on every machine.
+    monkeypatch.setattr("plumbmap.training.fit.time", SimpleNamespace(perf_counter=itertools.count(0, 0.005).__next__))
     trained = plumbmap.train(radar, valley[1].values[0] * np.uint8(255), model="starter", steps=10**6, minutes=0.03)
     assert trained.summary["steps"] < 10**4 and trained.summary["classes"] == ["water"]
     assert iou(best(plumbmap.flood(radar, model=trained.model, products=False)), valley[1].values[0] == 1) > 0.85
