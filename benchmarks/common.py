@@ -36,6 +36,10 @@ def timed(*words):
     return {"seconds": round(time.perf_counter() - start, 1), "gib": round(int(peak) / 2**20, 2)}
 
 
+def flags(options):
+    return [f"--{option.replace('_', '-')}={value}" for option, value in options.items()]
+
+
 def score(shared, *words):
     return json.loads(subprocess.check_output([sys.executable, shared / "score.py", *words]))
 

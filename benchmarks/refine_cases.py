@@ -3,7 +3,7 @@
 import geopandas as gpd
 import numpy as np
 import shapely
-from common import arguments, case, score, show, timed
+from common import arguments, case, flags, score, show, timed
 
 CASES = "roads_warp roads_coarse roads_shift roads_exact streams_dem streams_nhd streams_faint vessels buildings"
 
@@ -24,9 +24,9 @@ if __name__ == "__main__":
     for seed in range(given.seeds):
         for name in given.only:
             folder, image, options = case(given.shared, name)
-            flags = [f"--{option.replace('_', '-')}={value}" for option, value in (options | {"seed": seed}).items()]
+            words = flags(options | {"seed": seed})
             cost = timed(
-                "-m", "plumbmap", "refine", image, folder / "labels.gpkg", "-o", given.out / name, "--overwrite", *flags
+                "-m", "plumbmap", "refine", image, folder / "labels.gpkg", "-o", given.out / name, "--overwrite", *words
             )
             refined = given.out / name / "refined.gpkg"
             show(name, score(given.shared, "refine", folder, refined) | wide_over_narrow(folder, refined) | cost)

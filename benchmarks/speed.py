@@ -11,7 +11,7 @@ import numpy as np
 import rasterio
 import shapely
 import torch
-from common import arguments, case, chips, show, timed
+from common import arguments, case, chips, flags, show, timed
 from threadpoolctl import threadpool_limits
 
 import plumbmap
@@ -111,8 +111,7 @@ def command(given, name, *words, repeats=3):
 
 def both_ways(given, name, *paths, repeats=3, **options):
     """Through the command line, then through Python with the libraries loaded."""
-    flags = [f"--{option.replace('_', '-')}={value}" for option, value in options.items()]
-    cost, function = command(given, name, *paths, *flags, repeats=repeats), getattr(plumbmap, name)
+    cost, function = command(given, name, *paths, *flags(options), repeats=repeats), getattr(plumbmap, name)
     options |= {} if name == "inspect" else {"out": None}
     api = min(clock(lambda: function(*paths, **options)) for _ in range(repeats))
     show(" ".join([name, *(path.name for path in paths)]), cost | {"API": round(api, 1)})

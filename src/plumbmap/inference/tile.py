@@ -13,7 +13,7 @@ from scipy import special
 from torch import Tensor
 
 from plumbmap.model import Calibration, Model
-from plumbmap.networks.architectures import Trim
+from plumbmap.networks.architectures import Trim, trimmed
 from plumbmap.networks.network import choose_device
 from plumbmap.networks.sampling import Predictor, mean_logits
 from plumbmap.settings import PredictSettings
@@ -96,9 +96,9 @@ class TileModel:
 
     def _backdrop(self, tile: Tile) -> Tensor:
         """Four standard deviations either way of the first band that is always there."""
-        inputs, (top, left, bottom, right) = self.model.description.inputs, tile.trim
+        inputs = self.model.description.inputs
         channel = inputs.channels_of([band for band in inputs.bands if not band.optional])[0]
-        kept = tile.image[:, channel, None, top : -bottom or None, left : -right or None].float()
+        kept = trimmed(tile.image[:, channel, None], tile.trim, 1).float()
         return (tile.onto(kept)[0] * 32).add_(128).clamp_(0, NODATA - 1)
 
     def _calibrated(self, logits: Tensor) -> dict[str, Tensor]:

@@ -21,7 +21,10 @@ def retiled(scene: Scene, widest: int, folder: Path) -> Scene:
     """The same scene, read from copies in ``folder`` where a file's blocks are wider than ``widest``."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    sources = (_copied(source, widest, folder / f"{i}.tif") for i, source in enumerate(scene.sources))
+    sources = (
+        _copied(source, widest, folder / f"{i}.tif") if set(source.names) & set(scene.names) else source
+        for i, source in enumerate(scene.sources)
+    )
     return replace(scene, sources=tuple(sources))
 
 

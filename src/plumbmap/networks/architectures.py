@@ -36,11 +36,11 @@ class Trunk(nn.Module):
     def forward(self, x: Tensor, trim: Trim = WHOLE) -> Tensor:
         early = [max(n - self.decoder_halo, 0) for n in trim]
         levels = self.encoded(x.contiguous(memory_format=torch.channels_last))
-        levels = [_trimmed(level, early, x.shape[-1] // level.shape[-1]) for level in levels]
-        return _trimmed(self.decoded(levels), [n - done for n, done in zip(trim, early)], self.shrink)
+        levels = [trimmed(level, early, x.shape[-1] // level.shape[-1]) for level in levels]
+        return trimmed(self.decoded(levels), [n - done for n, done in zip(trim, early)], self.shrink)
 
 
-def _trimmed(x: Tensor, trim: Sequence[int], step: int) -> Tensor:
+def trimmed(x: Tensor, trim: Sequence[int], step: int) -> Tensor:
     top, left, bottom, right = (n // step for n in trim)
     return x[..., top : x.shape[-2] - bottom, left : x.shape[-1] - right]
 
