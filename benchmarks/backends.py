@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from common import arguments, chips, show
 
-from plumbmap.io.images import open_scene
-from plumbmap.model import Model
-from plumbmap.training.ground import channels
-from plumbmap.workflows.results import STARTER
+from plumbmap.models.model import Model
+from plumbmap.models.packaged import STARTER
+from plumbmap.models.reading import channels
+from plumbmap.scenes.images import open_scene
 
 MODEL = Model.load(STARTER)
 

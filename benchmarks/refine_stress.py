@@ -7,8 +7,8 @@ import shapely
 from common import arguments, case, score, show
 
 import plumbmap
+from plumbmap.geometry.tracing import outlines
 from plumbmap.grid import Window
-from plumbmap.inference.polygons import outlines
 from plumbmap.synthetic import misplace
 
 

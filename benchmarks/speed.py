@@ -17,14 +17,14 @@ from threadpoolctl import threadpool_limits
 import plumbmap
 from plumbmap import synthetic
 from plumbmap.alignment import evidence
-from plumbmap.alignment.field import Design, Displacement, cover
+from plumbmap.alignment.displacement import Design, Displacement, cover
 from plumbmap.alignment.kernel import Kernel
 from plumbmap.alignment.layout import Layout, Roles
-from plumbmap.model import Model
+from plumbmap.models.model import Model
+from plumbmap.models.packaged import STARTER
 from plumbmap.networks.architectures import widths_of
 from plumbmap.networks.layers import Layer
 from plumbmap.networks.network import Architecture, Network
-from plumbmap.workflows.results import STARTER
 
 
 def clock(work, repeats=1):

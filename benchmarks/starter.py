@@ -19,15 +19,15 @@ from teacher import untaught
 from torch.nn import functional as F
 
 import plumbmap
+from plumbmap.api.train import _chips, _split, _untrained
 from plumbmap.io.tables import read_table
+from plumbmap.models.packaged import STARTER
 from plumbmap.networks.network import choose_device, mixed_precision
 from plumbmap.settings import TrainSettings
 from plumbmap.training.crops import Batch, Crops, blurred
 from plumbmap.training.fit import calibrated, fit
-from plumbmap.training.loop import Trainer, cosine
 from plumbmap.training.losses import Loss
-from plumbmap.workflows.results import STARTER
-from plumbmap.workflows.train import _chips, _split, _untrained
+from plumbmap.training.trainer import Trainer, cosine
 
 TEACHER = TrainSettings(steps=3200, levels=5, holdout=0.1, patience=12)
 STUDENT = TEACHER.model_copy(update={"steps": 16_000, "optional_bands": ("VH",), "coarsest": 3})

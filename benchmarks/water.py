@@ -6,7 +6,7 @@ import rasterio
 from common import arguments, chips, saved, score, show, timed
 
 import plumbmap
-from plumbmap.metrics.areas import interval
+from plumbmap.metrics.area_interval import interval
 
 EVENT_STEPS = 1200
 

@@ -9,7 +9,7 @@ import shapely
 from affine import Affine
 
 from plumbmap.alignment.layout import Layout, Roles
-from plumbmap.io.images import open_scene
+from plumbmap.scenes.images import open_scene
 from plumbmap.settings import SceneSettings
 
 CRS = "EPSG:32617"

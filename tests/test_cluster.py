@@ -9,7 +9,7 @@ from common import QUICK
 from distributed import Client, LocalCluster
 
 import plumbmap
-from plumbmap.io.geotiff import TileStore
+from plumbmap.io.tile_store import TileStore
 
 
 @pytest.fixture(scope="module")

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plumbmap.alignment import evidence
-from plumbmap.alignment.field import Design, Displacement, Sites, cover
+from plumbmap.alignment.displacement import Design, Displacement, Sites, cover
 from plumbmap.alignment.kernel import Kernel, Pairs, Places
 from plumbmap.alignment.soft_labels import nearest, within
+from plumbmap.geometry.area import burn
 from plumbmap.grid import Window
-from plumbmap.io.labels import burn
-from plumbmap.refinement.ruadl import gain_update, moment_likelihood
-from plumbmap.refinement.wssdl import best_path
+from plumbmap.refinement.methods.papers.ruadl import gain_update, moment_likelihood
+from plumbmap.refinement.methods.papers.wssdl import best_path
 
 KERNEL, LAYER_STD = Kernel(5, 90, 1, 25, 1, 1, 1, 0.5), 8.0
 

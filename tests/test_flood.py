@@ -15,8 +15,8 @@ from scipy import ndimage
 
 import plumbmap
 from plumbmap import InputError
-from plumbmap.workflows import products
-from plumbmap.workflows.results import STARTER
+from plumbmap.api import map_products as products
+from plumbmap.models.packaged import STARTER
 
 
 def layers(image, **options):

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from plumbmap.alignment.bands import bands
 from plumbmap.alignment.untangle import untangled
+from plumbmap.geometry import topology
+from plumbmap.geometry.area import burn
+from plumbmap.geometry.skeletons import centre_lines, unlabelled
+from plumbmap.geometry.tracing import outlines
 from plumbmap.grid import Grid, Window
-from plumbmap.inference.polygons import outlines
-from plumbmap.inference.trace import centre_lines, unlabelled
-from plumbmap.io.labels import burn
-from plumbmap.metrics import topology
 from plumbmap.synthetic import misplace
 
 
@@ -82,7 +82,7 @@ def test_a_band_follows_its_half_width():
 @given(st.integers(0, 9999), st.integers(3, 40), st.sampled_from([0, 0.3, 0.5, 0.6, 0.7, 0.9, 1]), st.integers(0, 2000))
 def test_traced_polygons_are_valid_and_equal_gdals(seed, size, share, batch):
     mask, grid = np.random.default_rng(seed).random((37, 40)) < share, Grid(None, Affine.identity(), (37, 40))
-    with mock.patch("plumbmap.inference.polygons.BATCH_CORNERS", batch):
+    with mock.patch("plumbmap.geometry.tracing.BATCH_CORNERS", batch):
         found = np.concatenate(list(outlines((tile, tile.cut(mask, grid.window)) for tile in grid.tiles(size))))
     expected = [shapely.geometry.shape(shape) for shape, _ in rasterio.features.shapes(mask.view(np.uint8), mask)]
     assert shapely.is_valid(found).all()
@@ -90,7 +90,7 @@ def test_traced_polygons_are_valid_and_equal_gdals(seed, size, share, batch):
 
 
 def test_polygons_are_given_before_the_last_tile_is_read(monkeypatch):
-    monkeypatch.setattr("plumbmap.inference.polygons.BATCH_CORNERS", 100)
+    monkeypatch.setattr("plumbmap.geometry.tracing.BATCH_CORNERS", 100)
     tiles = ((Window(row, 0, 20, 20), np.eye(20, dtype=bool)) for row in range(0, 2000, 20))
     assert max(map(len, outlines(tiles))) < 100
 

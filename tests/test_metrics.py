@@ -5,7 +5,9 @@ from scipy import special
 from sklearn import metrics as sk
 
 import plumbmap
-from plumbmap.metrics import areas, pixels, position, topology
+from plumbmap.geometry import topology
+from plumbmap.metrics import area_interval as areas
+from plumbmap.metrics import pixels, position
 from plumbmap.training import calibration
 
 

@@ -9,12 +9,12 @@ from plumbmap.networks.architectures import widths_of
 from plumbmap.networks.layers import Fixed, Layer
 from plumbmap.networks.network import Architecture, Network
 from plumbmap.networks.sampling import Predictor, mean_logits
-from plumbmap.refinement.patch import ShiftedLoss
+from plumbmap.refinement.methods.papers.patch import ShiftedLoss
 from plumbmap.settings import PredictSettings
 from plumbmap.training import schedule
 from plumbmap.training.crops import Batch, Patch
-from plumbmap.training.loop import Trainer
 from plumbmap.training.losses import Loss, ripple
+from plumbmap.training.trainer import Trainer
 
 
 def network(name="compact", uncertainty="fast", widths=(4, 4, 4, 4)):

@@ -19,10 +19,10 @@ from rasterio.enums import ColorInterp
 import plumbmap
 from plumbmap import InputError
 from plumbmap.grid import Grid, Window
-from plumbmap.io.geotiff import TileStore
-from plumbmap.io.images import open_scene
-from plumbmap.io.source import Source
+from plumbmap.io.tile_store import TileStore
 from plumbmap.networks.sampling import Predictor
+from plumbmap.scenes.images import open_scene
+from plumbmap.scenes.source import Source
 
 VV_VH = ("VV", "VH")
 

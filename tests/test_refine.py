@@ -11,11 +11,11 @@ from common import CRS, QUICK, best, iou, raster
 
 import plumbmap
 from plumbmap import synthetic
+from plumbmap.geometry.area import burn
 from plumbmap.grid import Window
-from plumbmap.io.images import open_scene
-from plumbmap.io.labels import burn
-from plumbmap.refinement.lessons import Lessons
 from plumbmap.refinement.plan import make_plan
+from plumbmap.refinement.targets import Lessons
+from plumbmap.scenes.images import open_scene
 from plumbmap.settings import RefineSettings
 
 ONCE = QUICK | {"rounds": 2}

@@ -19,8 +19,9 @@ from hypothesis import strategies as st
 
 import plumbmap
 from plumbmap import InputError, Model, synthetic
+from plumbmap.api.results import Prediction, RefineResult
+from plumbmap.models.packaged import STARTER
 from plumbmap.settings import PredictSettings, RefineSettings, TrainSettings
-from plumbmap.workflows.results import STARTER, Prediction, RefineResult
 
 VERSION_1 = Path(__file__).parent / "formats" / "1"
 JSON = st.recursive(
@@ -121,7 +122,7 @@ def test_an_interrupted_comparison_resumes(image, labels, tmp_path, monkeypatch)
             raise KeyboardInterrupt
         return {"error": len(calls)}
 
-    monkeypatch.setattr("plumbmap.workflows.compare._refined", run)
+    monkeypatch.setattr("plumbmap.api.compare._refined", run)
     options = {"reference": labels, "vary": ["steps=1"], "seeds": 3}
     with pytest.raises(KeyboardInterrupt):
         plumbmap.compare(image, labels, tmp_path, **options)

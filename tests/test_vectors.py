@@ -16,10 +16,10 @@ from common import AWKWARD, CRS, QUICK
 
 import plumbmap
 from plumbmap import InputError
-from plumbmap.io.labels import widths
 from plumbmap.io.tables import read_table
 from plumbmap.io.vectors import read_vectors, write_layer
 from plumbmap.settings import LabelSettings
+from plumbmap.training.labels import widths
 
 
 @pytest.fixture

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 from plumbmap.errors import InputError
 
 if TYPE_CHECKING:
-    from plumbmap.model import Model
-    from plumbmap.workflows.compare import compare
-    from plumbmap.workflows.demo import demo
-    from plumbmap.workflows.evaluate import evaluate
-    from plumbmap.workflows.flood import flood
-    from plumbmap.workflows.inspect import inspect
-    from plumbmap.workflows.lazy import predict_lazy
-    from plumbmap.workflows.predict import predict
-    from plumbmap.workflows.refine import refine
-    from plumbmap.workflows.train import train
+    from plumbmap.api.compare import compare
+    from plumbmap.api.demo import demo
+    from plumbmap.api.evaluate import evaluate
+    from plumbmap.api.flood import flood
+    from plumbmap.api.inspect import inspect
+    from plumbmap.api.lazy import predict_lazy
+    from plumbmap.api.predict import predict
+    from plumbmap.api.refine import refine
+    from plumbmap.api.train import train
+    from plumbmap.models.model import Model
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,7 +41,7 @@ def __getattr__(name: str) -> Any:
         return import_module("plumbmap.synthetic")
     if name not in __all__:
         raise AttributeError(f"module 'plumbmap' has no attribute {name!r}")
-    home = {"Model": "model", "predict_lazy": "workflows.lazy"}.get(name, f"workflows.{name}")
+    home = {"Model": "models.model", "predict_lazy": "api.lazy"}.get(name, f"api.{name}")
     return getattr(import_module(f"plumbmap.{home}"), name)
 
 

@@ -192,3 +192,7 @@ class Grid:
         if self.crs is None and t.e > 0:
             return Grid(None, Affine(step[0], 0, left, 0, step[1], bottom), shape)
         return Grid(self.crs, Affine(step[0], 0, left, 0, -step[1], top), shape)
+
+
+def extent(bounds: tuple[float, ...] | np.ndarray) -> str:
+    return "x {0:.7g} to {2:.7g}, y {1:.7g} to {3:.7g}".format(*bounds)

@@ -56,6 +56,7 @@ class Settings(Frozen):
 class SceneSettings(Settings):
     band_names: tuple[str, ...] = option((), "Names of the image's bands, in order, where the file gives none.")
     units: Units | None = option(None, "Units of radar bands. Default: from tags, product names or values.")
+    height_units: Literal["m", "ft", "us-ft"] | None = option(None, "Units of a DEM. Default: from its tags or CRS.")
     keep_zeros: bool = option(False, "Read solid areas of 0 as data where the file declares no nodata value.")
 
 

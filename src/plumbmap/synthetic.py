@@ -12,8 +12,8 @@ import shapely
 from affine import Affine
 from scipy import ndimage
 
+from plumbmap.geometry.area import burn
 from plumbmap.grid import Window, apply
-from plumbmap.io.labels import burn
 
 CRS = "EPSG:32617"
 STREAM_BANDS = ("red", "green", "blue", "nir", "elevation", "intensity", "slope")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from plumbmap.alignment.paths import Paths, expand
+from plumbmap.alignment.paths import Paths
+from plumbmap.geometry.shapes import expand
 
 Z95 = 1.96
 STEP = 1.06

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, signal, special
 
-from plumbmap.alignment.field import BLIND, Displacement, Sites
+from plumbmap.alignment.displacement import BLIND, Displacement, Sites
 
 PROFILE_STEP_PX = 0.5
 RIM_PX = 2.0

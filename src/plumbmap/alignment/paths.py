@@ -9,15 +9,9 @@ import numpy as np
 import shapely
 from scipy.spatial import cKDTree
 
-from plumbmap.io.vectors import only, simple_parts
+from plumbmap.geometry.shapes import expand, only, simple_parts
 
 TOUCH_PX = 1e-3
-
-
-def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For runs of the given lengths: the run of each item, and its place within that run."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plumbmap.alignment.paths import Paths, expand
+from plumbmap.alignment.paths import Paths
+from plumbmap.geometry.shapes import expand
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,26 +6,31 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from plumbmap.codes import EXCLUDED, NODATA, NORMAL
 from plumbmap.errors import InputError
 from plumbmap.grid import Grid, Window, apply
-from plumbmap.inference.masks import Mask
-from plumbmap.inference.tile import EXCLUDED, NODATA, NORMAL, Layers, Tile, TileModel
-from plumbmap.io.scene import Scene
-from plumbmap.io.source import spread
-from plumbmap.model import Model
-from plumbmap.progress import log
+from plumbmap.inference.tile import Layers, Tile, TileModel
+from plumbmap.models import familiarity
+from plumbmap.models.model import Model
+from plumbmap.models.reading import as_trained, channels
+from plumbmap.notices import warn
+from plumbmap.scenes.scene import Scene
+from plumbmap.scenes.source import spread
 from plumbmap.settings import PredictSettings
-from plumbmap.training import familiarity
-from plumbmap.training.ground import as_trained, channels
 
 MIXED_ABOVE_PX = 8_000_000
 """Below this, bfloat16 would save under a second, which is not worth a map that differs between machines."""
+
+
+class Mask(Protocol):
+    def read(self, window: Window) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +51,18 @@ class Mapper:
             raise InputError("The sample layers need a model with uncertainty; this one has --uncertainty none.")
         working = as_trained(scene, description)
         if len(working.names) < len(inputs.bands):
-            log.warning(
+            warn(
                 "%s lacks %s, so the map is less sure than it could be.",
                 scene.label,
                 ", ".join(inputs.optional).upper(),
             )
         variant = description.variant(len(working.names))
         if not variant.calibration.pixels:
-            log.warning("The model was never calibrated, so its probabilities and extents promise nothing.")
+            warn("The model was never calibrated, so its probabilities and extents promise nothing.")
         squares = np.stack([channels(working, inputs, window) for window in spread(working.grid, 6)])
         share = familiarity.unfamiliar_share(familiarity.describe(squares, inputs), variant.familiar)
         if (trust := familiarity.trust(share)) < 1:
-            log.warning(
+            warn(
                 "%.0f%% of %s looks unlike the model's training data. Confidence has been lowered and the extents "
                 "widened. Check the units and the bands, or adapt the model with local labels.",
                 100 * share, scene.label,

@@ -12,13 +12,13 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from plumbmap.model import Calibration, Model
+from plumbmap.codes import NODATA
+from plumbmap.models.model import Calibration, Model
 from plumbmap.networks.architectures import Trim, trimmed
 from plumbmap.networks.network import choose_device
 from plumbmap.networks.sampling import Predictor, mean_logits
 from plumbmap.settings import PredictSettings
 
-DRY, POSSIBLE, LIKELY, SURE, NORMAL, EXCLUDED, NODATA = 0, 1, 2, 3, 4, 5, 255
 Layers = dict[str, np.ndarray]
 """Each is ``(band, row, col)``."""
 CARD_BYTES_A_TILE = 6 * 2**30

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any, Protocol
 
 import geopandas as gpd
 import numpy as np
@@ -11,24 +12,34 @@ from pyproj import CRS
 from pyproj.transformer import AreaOfInterest, TransformerGroup
 
 from plumbmap.errors import InputError
-from plumbmap.grid import Grid, crs_name
-from plumbmap.io.scene import Scene
-from plumbmap.io.vectors import crs_of, geometries
-from plumbmap.progress import log
+from plumbmap.geometry.area import Area
+from plumbmap.geometry.shapes import simple_parts
+from plumbmap.grid import Grid, crs_name, extent
+from plumbmap.io.vectors import crs_of, geometries, label_of, read_vectors
+from plumbmap.notices import warn
 
 
-def extent(bounds: tuple[float, ...] | np.ndarray) -> str:
-    return "x {0:.7g} to {2:.7g}, y {1:.7g} to {3:.7g}".format(*bounds)
+class Placed(Protocol):
+    """What placing vectors needs to know of a scene."""
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def outline(self) -> shapely.Geometry: ...
 
 
-def _both_extents(frame: gpd.GeoDataFrame, label: str, scene: Scene) -> str:
+def _both_extents(frame: gpd.GeoDataFrame, label: str, scene: Placed) -> str:
     return (
         f"{label} spans {extent(frame.total_bounds)} ({crs_name(crs_of(frame))}); "
         f"{scene.label} spans {extent(scene.grid.bounds)} ({crs_name(scene.grid.crs)})."
     )
 
 
-def in_pixels(frame: gpd.GeoDataFrame, label: str, scene: Scene) -> np.ndarray:
+def in_pixels(frame: gpd.GeoDataFrame, label: str, scene: Placed) -> np.ndarray:
     """The features in the scene's (column, row) coordinates; None for those that its projection cannot hold."""
     crs, shapes = crs_of(frame), geometries(frame)
     if (shapely.is_missing(shapes) | shapely.is_empty(shapes)).all():
@@ -49,7 +60,7 @@ def in_pixels(frame: gpd.GeoDataFrame, label: str, scene: Scene) -> np.ndarray:
     return placed
 
 
-def require_overlap(shapes: np.ndarray, frame: gpd.GeoDataFrame, label: str, scene: Scene) -> None:
+def require_overlap(shapes: np.ndarray, frame: gpd.GeoDataFrame, label: str, scene: Placed) -> None:
     if not (shapely.length(shapes) > 0).any() and not (shapely.length(geometries(frame)) > 0).any():
         raise InputError(f"{label} holds no line or polygon.")
     if shapely.intersects(scene.outline, shapes[shapely.length(shapes) > 0]).any():
@@ -78,10 +89,17 @@ def datum_step(crs: str | None, grid: Grid) -> str | None:
     quality = f"good to {accuracy:g} m" if accuracy >= 0 else "of unknown accuracy"
     step = f"{source.name} to {target.name}, {quality}"
     if accuracy < 0 or accuracy > grid.pixel_size:
-        log.warning(
+        warn(
             "The datum step from the labels to the image (%s) may be off by more than a pixel, "
             "which would look like label error.%s",
             step,
             "" if group.best_available else " PROJ has a better one that needs a grid file: see `pyproj sync`.",
         )
     return step
+
+
+def open_polygons(source: Any, scene: Placed) -> Area:
+    parts, _ = simple_parts(shapely.make_valid(in_pixels(read_vectors(source), label_of(source), scene)))
+    if len(parts) and not (shapely.get_dimensions(parts) == 2).any():
+        raise InputError(f"{label_of(source)} holds no polygon.")
+    return Area(parts[shapely.get_dimensions(parts) == 2])

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from plumbmap.errors import InputError
-from plumbmap.io.vectors import split_layer
+from plumbmap.files import split_layer
 
 MAX_ROWS = 1_000_000
 YES, NO = ("", "1", "1.0", "1,0", "true", "yes", "y"), ("0", "0.0", "0,0", "false", "no", "n")

@@ -15,20 +15,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyogrio
-import shapely
 from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 
 from plumbmap.errors import InputError
-from plumbmap.progress import log
+from plumbmap.files import split_layer
+from plumbmap.notices import warn
 
 MAX_FEATURES = 5_000_000
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".geojsonl", ".gdb", ".fgb", ".kml", ".kmz", ".gml")
-
-
-def split_layer(source: str | Path) -> tuple[Path, str | None]:
-    """``FILE::LAYER`` names a layer wherever a vector file is taken."""
-    path, _, layer = str(source).partition("::")
-    return Path(path), layer or None
 
 
 def is_vector(source: Any) -> bool:
@@ -58,7 +52,7 @@ def read_vectors(source: Any, layer: str | None = None) -> gpd.GeoDataFrame:
         warnings.simplefilter("always")
         frame = _read(path, named or layer)
     for message in dict.fromkeys(str(w.message) for w in caught if w.category in (UserWarning, RuntimeWarning)):
-        log.warning("%s: %s", path.name, message)
+        warn("%s: %s", path.name, message)
     return frame
 
 
@@ -131,7 +125,7 @@ def write_layer(
     for column in frame.columns:
         names.append(free_name(str(column), names))
         if names[-1] != str(column):
-            log.warning("The field %s is written as %s, since a GeoPackage ignores letter case.", column, names[-1])
+            warn("The field %s is written as %s, since a GeoPackage ignores letter case.", column, names[-1])
     frame = frame.set_axis(names, axis=1)
     frame = frame.assign(**{name: _storable(frame[name]) for name in names if frame[name].dtype == object})
     options = {"FID": free_name("fid", names), "GEOMETRY_NAME": free_name("geom", names)}
@@ -183,25 +177,9 @@ def matching(frame: gpd.GeoDataFrame, condition: str | None) -> np.ndarray:
         except sqlite3.Error as error:
             raise InputError(f"Cannot apply the condition {condition!r}: {error}.") from error
     if not rows.any():
-        log.warning("No feature meets the condition %r.", condition)
+        warn("No feature meets the condition %r.", condition)
     return rows
 
 
 def geometries(frame: gpd.GeoDataFrame) -> np.ndarray:
     return np.array(frame.geometry.array, dtype=object)
-
-
-def only(shapes: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """The same rows, with None in place of those that are not kept."""
-    return np.where(kept, shapes, np.array(None))
-
-
-def simple_parts(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Single points, lines and polygons, with the row of each, out of multi-part shapes and nested collections."""
-    rows = np.arange(len(shapes))
-    while True:
-        shapes, owner = shapely.get_parts(shapes, return_index=True)
-        rows = rows[owner]
-        if (shapely.get_type_id(shapes) < 4).all():
-            kept = ~shapely.is_empty(shapes)
-            return shapes[kept], rows[kept]

@@ -9,7 +9,8 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from plumbmap.io.vectors import crs_of, geometries, simple_parts
+from plumbmap.geometry.shapes import simple_parts
+from plumbmap.io.vectors import crs_of, geometries
 
 MOST_POINTS = 1_000_000
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from plumbmap.alignment.evidence import sample
 from plumbmap.grid import Window
-from plumbmap.io.scene import ELEVATION, Scene
 from plumbmap.refinement.estimate import Estimate
+from plumbmap.scenes.scene import ELEVATION, Scene
 
 STEP_PX, WIDEST_PX = 0.5, 32
 MOST_STATIONS = 100_000

@@ -12,12 +12,12 @@ import pandas as pd
 import shapely
 
 from plumbmap.alignment.bands import Z95, bands
-from plumbmap.io.scene import ELEVATION
+from plumbmap.geometry import topology
 from plumbmap.io.vectors import crs_of, free_name, geometries
-from plumbmap.metrics import topology
 from plumbmap.refinement import measure
 from plumbmap.refinement.estimate import Estimate
 from plumbmap.refinement.plan import Plan
+from plumbmap.scenes.scene import ELEVATION
 
 LEAST_SUPPORT = 0.2
 UNCHANGED_PX = 0.5

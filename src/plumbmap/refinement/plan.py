@@ -11,17 +11,17 @@ import numpy as np
 from plumbmap.alignment.layout import Layout, Roles
 from plumbmap.errors import InputError
 from plumbmap.grid import Window
-from plumbmap.io import labels as label_io
 from plumbmap.io.placement import datum_step, in_pixels, require_overlap
-from plumbmap.io.scene import Scene
 from plumbmap.io.vectors import crs_of, geometries, matching
-from plumbmap.model import MAX_CLASSES, Description, Model
+from plumbmap.models.model import MAX_CLASSES, Description, Model
+from plumbmap.models.reading import as_trained, fit_inputs
 from plumbmap.networks.architectures import widths_of
 from plumbmap.networks.network import Architecture
-from plumbmap.refinement.loop import METHODS, Rounds, default_steps
+from plumbmap.refinement.rounds import METHODS, Rounds, default_steps
 from plumbmap.refinement.survey import Reader, Survey, lay_out
+from plumbmap.scenes.scene import Scene
 from plumbmap.settings import RefineSettings
-from plumbmap.training.ground import as_trained, fit_inputs
+from plumbmap.training import labels as label_io
 
 MAX_SHIFT_PX = 1000
 WORKING_SHIFT_PX, WORKING_WIDTH_PX = 64, 16

@@ -11,15 +11,16 @@ import torch
 from scipy import ndimage
 
 from plumbmap.alignment.layout import Layout
-from plumbmap.features import Inputs
+from plumbmap.geometry.area import Area
 from plumbmap.grid import Window
 from plumbmap.inference.blocks import run_blocks
-from plumbmap.io.labels import Area
-from plumbmap.io.scene import Scene
+from plumbmap.models.channels import Inputs
+from plumbmap.models.reading import channels
 from plumbmap.networks.network import class_log_probabilities
 from plumbmap.networks.sampling import Predictor
+from plumbmap.scenes.scene import Scene
 from plumbmap.settings import ClusterSettings
-from plumbmap.training.ground import Cache, channels
+from plumbmap.training.cache import Cache
 
 CONTEXT_PX = 16
 IMAGE_BYTES = 400 * 2**20

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from plumbmap.model import Model
+from plumbmap.models.model import Model
 from plumbmap.networks.sampling import Predictor
 from plumbmap.report import palette
-from plumbmap.report.page import Section, chart, reliability, write_page
+from plumbmap.report.html import Section, chart, reliability, write_page
 from plumbmap.report.pictures import coloured, painter, strip
 from plumbmap.report.render import data_url
 from plumbmap.report.sheet import Sheet

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from plumbmap.grid import Window
-from plumbmap.io.scene import ELEVATION, Scene
 from plumbmap.report.palette import percentiles, rgb, stretched
+from plumbmap.scenes.scene import ELEVATION, Scene
 
 
 def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from plumbmap.io.scene import Scene
 from plumbmap.report import palette
 from plumbmap.report.pictures import painter
+from plumbmap.scenes.scene import Scene
 
 
 def before_and_after(path: Path, scene: Scene, layers: Mapping[str, gpd.GeoDataFrame], titles: Sequence[str]) -> None:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import shapely
 
+from plumbmap.geometry.shapes import simple_parts
 from plumbmap.grid import Window
-from plumbmap.io.vectors import simple_parts
 from plumbmap.refinement.outcome import Outcome
 from plumbmap.report import palette
-from plumbmap.report.page import Section, chart, write_page
+from plumbmap.report.html import Section, chart, write_page
 from plumbmap.report.pictures import painter
 from plumbmap.report.render import data_url
 

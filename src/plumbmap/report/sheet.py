@@ -23,10 +23,10 @@ from pyproj import CRS
 from scipy import ndimage
 
 from plumbmap import __version__
+from plumbmap.codes import EXCLUDED, LIKELY, NODATA, NORMAL, POSSIBLE, SURE
 from plumbmap.grid import Grid, apply, crs_name
-from plumbmap.inference.areas import Zones
-from plumbmap.inference.overview import Overview
-from plumbmap.inference.tile import EXCLUDED, LIKELY, NODATA, NORMAL, POSSIBLE, SURE
+from plumbmap.products.areas import Zones
+from plumbmap.products.overview import Overview
 from plumbmap.report.palette import EXTENT, percentiles, rgb, stretched
 
 PAGE = (297, 210)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from scipy import optimize, special
 
-from plumbmap.metrics.areas import fit_error
-from plumbmap.model import RECALLS, Calibration
+from plumbmap.metrics.area_interval import fit_error
+from plumbmap.models.model import RECALLS, Calibration
 from plumbmap.networks.sampling import Predictor
 from plumbmap.training.crops import Batch, Patch
 

@@ -13,7 +13,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
-from plumbmap.features import Inputs
+from plumbmap.models.channels import Inputs
 
 DESPECKLED_SHARE = 0.15
 """Of radar crops, which are blurred as by the speckle filter that many providers apply."""

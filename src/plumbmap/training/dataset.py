@@ -10,14 +10,15 @@ import numpy as np
 import shapely
 
 from plumbmap.errors import InputError
-from plumbmap.features import Inputs
 from plumbmap.grid import Window
-from plumbmap.io.labels import UNKNOWN, Labels, MaskLabels
-from plumbmap.io.scene import Scene
-from plumbmap.model import MAX_CLASSES
+from plumbmap.models.channels import Inputs
+from plumbmap.models.model import MAX_CLASSES
+from plumbmap.models.reading import channels
 from plumbmap.progress import bar
+from plumbmap.scenes.masks import UNKNOWN, MaskLabels
+from plumbmap.scenes.scene import Scene
 from plumbmap.training.crops import Patch
-from plumbmap.training.ground import channels
+from plumbmap.training.labels import Labels
 
 CELL = 512
 DOUBT = 0.25

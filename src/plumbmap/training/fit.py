@@ -12,19 +12,20 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from plumbmap.io.run_folder import write_whole
-from plumbmap.model import Description, Model, Variant
+from plumbmap.files import write_whole
+from plumbmap.models import familiarity
+from plumbmap.models.model import Description, Model, Variant
 from plumbmap.networks.network import Network, choose_device
 from plumbmap.networks.sampling import Predictor
+from plumbmap.notices import warn
 from plumbmap.progress import bar, log
 from plumbmap.settings import TrainSettings
-from plumbmap.training import familiarity
+from plumbmap.training.cache import Cache
 from plumbmap.training.calibration import best_fit, calibrate, held_out_scores, histograms, log_loss
 from plumbmap.training.crops import Batch, Crops, Patch
 from plumbmap.training.dataset import Cell
-from plumbmap.training.ground import Cache
-from plumbmap.training.loop import Trainer, cosine, section
 from plumbmap.training.losses import Loss
+from plumbmap.training.trainer import Trainer, cosine, section
 
 CHECKS = 12
 CACHE_BYTES = 1.5 * 2**30
@@ -148,5 +149,5 @@ def calibrated(
         )
         scores[name] = held_out_scores(counts, calibration)
     if not variants["full"].calibration.pixels:
-        log.warning("The held-out ground lacks the class or the background, so the model is not calibrated.")
+        warn("The held-out ground lacks the class or the background, so the model is not calibrated.")
     return Model(description.model_copy(update=variants), network.cpu()), scores["full"]

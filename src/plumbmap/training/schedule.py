@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from plumbmap.training.crops import Batch, Crops, Patch
-from plumbmap.training.loop import Trainer
 from plumbmap.training.losses import LossFunction
+from plumbmap.training.trainer import Trainer
 
 WINDOWS, EPOCHS = 2792, 50
 FIRST_RATE, LAST_RATE = 1e-2, 1e-5

@@ -1,0 +1,141 @@
+"""``plumbmap.refine``: misplaced vectors in; corrected vectors, bands and a model out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from plumbmap.api.results import RefineResult
+from plumbmap.api.scene_mapping import predicted, traced
+from plumbmap.errors import InputError
+from plumbmap.geometry.skeletons import unlabelled
+from plumbmap.inference.mapper import Mapper
+from plumbmap.io.vectors import geometries, label_of, read_vectors, write_layer
+from plumbmap.models.model import Model
+from plumbmap.models.packaged import model_source
+from plumbmap.models.reading import open_for
+from plumbmap.notices import warn
+from plumbmap.progress import log
+from plumbmap.refinement import measure
+from plumbmap.refinement.estimate import Estimate
+from plumbmap.refinement.outcome import Outcome
+from plumbmap.refinement.plan import Plan, make_plan
+from plumbmap.report import palette, styles
+from plumbmap.report.review import write_review
+from plumbmap.runs.folder import RunFolder
+from plumbmap.scenes.images import open_scene
+from plumbmap.scenes.scene import ELEVATION
+from plumbmap.settings import PredictSettings, RefineSettings
+
+OUTPUTS = ["refined.gpkg", "model.safetensors", "report.html"]
+
+
+def refine(
+    image: Any,
+    labels: Any,
+    out: str | Path | None = None,
+    *,
+    model: str | Path | Model | None = None,
+    overwrite: bool = False,
+    settings: Any = None,
+    watch: Callable[[np.ndarray], None] | None = None,
+    **options: Any,
+) -> RefineResult:
+    """Move ``labels`` to where ``image`` shows them, and give each a 95% band.
+
+    With ``model`` nothing is trained. ``watch`` is given the geometries after each round. ``options`` are the fields
+    of `RefineSettings`.
+    """
+    chosen = RefineSettings.resolve(settings, options)
+    with RunFolder("refine", out, overwrite) as run:
+        with run.timed("reading"):
+            given = None if model is None else Model.load(model_source(model))
+            scene = open_for(image, given.description, chosen) if given else open_scene(image, chosen)
+            plan = make_plan(scene, read_vectors(labels, chosen.layer), label_of(labels), chosen, given)
+            if chosen.drape and ELEVATION not in plan.scene.names:
+                raise InputError("--drape needs a DEM among the bands. Add one with --band elevation=FILE.")
+            chosen, rounds, unit = plan.settings, plan.rounds(run.work), scene.grid.unit
+        areas = {"complete": None if chosen.complete == "all" else chosen.complete, "withhold": chosen.withhold}
+        run.begin({"image": scene, "labels": labels, "model": model and model_source(model), **areas}, chosen, OUTPUTS)
+        log.info(
+            "Pixels of %.3g %s, shifts up to %g %s, %d stations.",
+            plan.pixel_size, unit, chosen.max_shift, unit, len(plan.layout.stations),
+        )  # fmt: skip
+        with run.timed("rounds"):
+            estimate = rounds.run(lambda estimate: watch(Outcome(plan, estimate).shapes) if watch else None)
+        if not rounds.learnt:
+            warn(
+                "The run learnt nothing: on ground that it had not seen, the network could not find the labels. They "
+                "stay where they were, with wide bands. Check that the image shows these features and this place."
+            )
+        with run.timed("model"):
+            half_width, measured = _half_widths(plan, estimate, rounds.learnt)
+            trained, held_out = (given, {}) if given else rounds.model(estimate, half_width)
+            trained.save(run.files / "model.safetensors")
+        with run.timed("writing"):
+            outcome = Outcome(plan, estimate, measured)
+            layers, names = outcome.layers()
+            if chosen.trace:
+                layers |= _traced(outcome, trained, run)
+            _write(run.files / "refined.gpkg", layers, names["status"])
+            width = 2 * float(np.median(half_width)) * plan.pixel_size
+            summary = outcome.summary() | {
+                "learnt": rounds.learnt,
+                "chosen": {"width": width, "max_shift": chosen.max_shift, "pixel_size": plan.pixel_size},
+                "classes": plan.classes,
+                "fields": names,
+                "datum_step": plan.datum,
+                "skill": rounds.skill and rounds.skill._asdict(),
+                "kernel_px": estimate.kernel and estimate.kernel._asdict(),
+                "held_out": held_out,
+                "rounds": rounds.history,
+            }
+            write_review(run.files / "report.html", run.record(chosen, summary), outcome)
+        return RefineResult(*run.finish(chosen, summary))
+
+
+def _half_widths(plan: Plan, estimate: Estimate, learnt: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    """The half-widths that the saved model learns, and each line's measured width if that was asked for."""
+    settings, half_width = plan.settings, plan.layout.roles.half_width
+    unknown = settings.width is None and settings.width_field is None
+    if not learnt or not (unknown or settings.estimate_widths):
+        return half_width, None
+    usual, each = measure.widths(plan.scene, estimate)
+    if unknown and usual:
+        half_width = np.full_like(half_width, max(usual / 2, 1))
+    if not settings.estimate_widths:
+        return half_width, None
+    return np.where(np.isfinite(each), np.maximum(each / 2, 1), half_width), each
+
+
+def _traced(outcome: Outcome, model: Model, run: RunFolder) -> dict[str, gpd.GeoDataFrame]:
+    plan = outcome.plan
+    settings = PredictSettings(**plan.settings.model_dump(include={"seed", "device", "workers", "scheduler"}))
+    lines = traced(predicted(Mapper.plan(plan.scene, model, settings), run.work / "tiles"))
+    missed = unlabelled(
+        lines, plan.layout.paths.parts(outcome.estimate.xy), 6 + 2 * plan.layout.roles.half_width.mean()
+    )
+    found = {"traced": lines, "missing": missed}
+    return {name: outcome.frame(px, length=shapely.length(px) * plan.pixel_size) for name, px in found.items()}
+
+
+def _write(path: Path, layers: dict[str, gpd.GeoDataFrame], status: str) -> None:
+    for name, layer in layers.items():
+        write_layer(layer, path, name)
+    kind = "fill" if np.mean(shapely.get_dimensions(geometries(layers["refined"])) == 2) > 0.5 else "line"
+    plain = {
+        "band": styles.symbol("fill", palette.AFTER, 60, 0),
+        "stations": styles.symbol("marker", "#ffffff", width=0),
+        "original": styles.symbol(kind, palette.BEFORE, 0, 0.3),
+        "traced": styles.symbol("line", "#ffffff", width=0.3),
+        "missing": styles.symbol("line", "#ff3df5"),
+    }
+    by_status = styles.vector_style({name: styles.symbol(kind, c, 0) for name, c in palette.STATUS.items()}, status)
+    styles.embed(
+        path, {"refined": by_status} | {n: styles.vector_style({"": s}) for n, s in plain.items() if n in layers}
+    )

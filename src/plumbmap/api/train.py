@@ -1,0 +1,157 @@
+"""``plumbmap.train``: a calibrated segmentation model from a scene or a table of chips."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from plumbmap.api.results import TrainResult
+from plumbmap.errors import InputError
+from plumbmap.grid import Window
+from plumbmap.io.tables import Row, is_table, read_table
+from plumbmap.models.model import Description, Model
+from plumbmap.models.packaged import model_source
+from plumbmap.models.reading import as_trained, fit_inputs, open_for
+from plumbmap.networks.architectures import widths_of
+from plumbmap.networks.network import Architecture, Network
+from plumbmap.notices import warn
+from plumbmap.progress import log
+from plumbmap.report import pages
+from plumbmap.runs.folder import RunFolder
+from plumbmap.scenes.images import band_name, open_scene
+from plumbmap.scenes.scene import Scene
+from plumbmap.settings import TrainSettings
+from plumbmap.training import dataset
+from plumbmap.training.dataset import Cell, Chip
+from plumbmap.training.fit import default_steps, fit
+from plumbmap.training.labels import DEFAULT_WIDTH_PX, VectorLabels, open_labels
+
+
+def train(
+    image: Any,
+    labels: Any = None,
+    out: str | Path | None = None,
+    *,
+    val: str | Path | None = None,
+    model: str | Path | Model | None = None,
+    overwrite: bool = False,
+    settings: Any = None,
+    **options: Any,
+) -> TrainResult:
+    """Train on ``image`` and ``labels`` (a mask or vectors), or on a table of them given as ``image``.
+
+    Stopping and calibration use the table ``val``, or else whole blocks or chips that are held out. ``model`` is one
+    to start from, or "starter". ``options`` are the fields of `TrainSettings`.
+    """
+    chosen = TrainSettings.resolve(settings, options)
+    with RunFolder("train", out, overwrite) as run:
+        if is_table(image) == (labels is not None):
+            raise InputError("Give either IMAGE and LABELS, or one table with the columns image and labels.")
+        start = None if model is None else Model.load(model_source(model))
+        rows = read_table(image, labelled=True) if is_table(image) else [Row(image, labels)]
+        val_rows = read_table(val, labelled=True) if val else []
+        chips = _chips(rows + val_rows, chosen, start)
+        sources = {
+            "table": image if is_table(image) else None,
+            "val": val,
+            "image": [chip.scene for chip in chips],
+            "labels": [row.labels for row in rows + val_rows],
+            "model": model and model_source(model),
+            "complete": None if chosen.complete == "all" else chosen.complete,
+        }
+        run.begin(sources, chosen, ["model.safetensors", "report.html"])
+        with run.timed("reading"):
+            training, held = _split(chips[: len(rows)], chips[len(rows) :], chosen)
+            network, description = _untrained(training, held, chosen, start)
+        used: dict[str, Any] = {"steps": chosen.steps or default_steps(training), "loss": chosen.loss or "both"}
+        used |= {"network": description.network.name, "uncertainty": description.network.uncertainty}
+        chosen = chosen.model_copy(update=used)
+        log.info("Training on %d blocks for up to %d steps; %d are held out.", len(training), chosen.steps, len(held))
+        with run.timed("training"):
+            trained, summary = fit(network, description, training, held, chosen, run.work / "checkpoint.safetensors")
+        trained.save(run.files / "model.safetensors")
+        summary |= {
+            "classes": description.classes,
+            "bands": description.inputs.names,
+            "training_blocks": len(training),
+            "held_out_blocks": [{"image": cell.chip.scene.label, **cell.window._asdict()} for cell in held],
+            "calibration": trained.description.full.calibration.model_dump(),
+        }
+        pages.training(run.files / "report.html", run.record(chosen, summary), trained, held)
+        return TrainResult(*run.finish(chosen, summary))
+
+
+def _chips(rows: Sequence[Row], settings: TrainSettings, start: Model | None) -> list[Chip]:
+    chips: list[Chip] = []
+    for row in rows:
+        if start:
+            scene = as_trained(open_for(row.image, start.description, settings), start.description)
+        else:
+            scene = _upright(open_scene(row.image, settings))
+        if chips:
+            scene = scene.bound(chips[0].scene.names)
+        labels = open_labels(row.labels, scene, settings, settings.ignore, settings.complete, alone=len(rows) == 1)
+        chips.append(Chip(scene, labels, row.clean))
+    if any(isinstance(chip.labels, VectorLabels) for chip in chips):
+        if settings.complete is None:
+            log.info("Only ground near the labels is taught as background. If they miss nothing, pass --complete all.")
+        if settings.width is None:
+            log.info("Lines are taken to be %g pixels wide; --width changes that.", DEFAULT_WIDTH_PX)
+    return chips
+
+
+def _upright(scene: Scene) -> Scene:
+    """Pixels in degrees stay as they are unless they are far from square: resampling costs detail."""
+    sides = scene.grid.pixel_sides
+    return scene.on(scene.grid.upright(scene.grid.pixel_size if max(sides) > 1.6 * min(sides) else None))
+
+
+def _split(chips: list[Chip], val_chips: list[Chip], settings: TrainSettings) -> tuple[list[Cell], list[Cell]]:
+    cells = dataset.scan(chips)
+    if val_chips:
+        held = dataset.scan([chip for chip in val_chips if chip.clean] or val_chips)
+    else:
+        held = dataset.hold_out(cells, settings.holdout, settings.seed)
+    training = dataset.apart_from(cells, held)
+    if dropped := len(cells) - len(training) - (0 if val_chips else len(held)):
+        warn("%d blocks overlap the validation ground and were left out of training.", dropped)
+    return training, held
+
+
+def _untrained(
+    training: list[Cell], held: list[Cell], settings: TrainSettings, start: Model | None
+) -> tuple[Network, Description]:
+    classes = dataset.classes_in(training + held)
+    if start:
+        return _continued(start, classes, settings)
+    places = [
+        (cell.chip.scene, Window(cell.window.row + row - 48, cell.window.col + col - 48, 96, 96))
+        for cell in training
+        for row, col in cell.anchors[:1].tolist()
+    ]
+    inputs = fit_inputs(places, [band_name(name) for name in settings.optional_bands], contrast=False)
+    architecture = Architecture(
+        name=settings.network, uncertainty=settings.uncertainty, widths=widths_of(settings.network, settings.levels),
+        inputs=inputs.channels, outputs=len(classes), dropout=settings.dropout,
+    )  # fmt: skip
+    sides = [side for cell in training if cell.chip.scene.grid.crs for side in cell.chip.scene.grid.pixel_sides]
+    pixel_size = (min(sides), max(sides) * settings.coarsest) if sides else None
+    description = Description(network=architecture, inputs=inputs, classes=tuple(classes), pixel_size=pixel_size)
+    return Network.seeded(architecture, settings.seed), description
+
+
+def _continued(start: Model, classes: list[str], settings: TrainSettings) -> tuple[Network, Description]:
+    """The model's own network, bands and scaling. Outputs that only `refine` trains are dropped."""
+    old = start.description
+    if not set(classes) <= set(old.classes) and not len(classes) == len(old.classes) == 1:
+        raise InputError(f"The model knows the classes {', '.join(old.classes)}; the labels have {', '.join(classes)}.")
+    for name, own in (("network", old.network.name), ("uncertainty", old.network.uncertainty)):
+        if name in settings.model_fields_set and getattr(settings, name) != own:
+            raise InputError(f"The model to start from has --{name} {own}, which training cannot change.")
+    architecture = old.network.model_copy(update={"outputs": len(old.classes)})
+    network, weights = Network(architecture), copy.deepcopy(start.network.state_dict())
+    kept = network.head.conv.out_channels
+    network.load_state_dict({name: t[:kept] if name.startswith("head.") else t for name, t in weights.items()})
+    return network, old.model_copy(update={"network": architecture, "traces": False})

@@ -1,0 +1,18 @@
+"""Steps on files that every package shares."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+
+def split_layer(source: str | Path) -> tuple[Path, str | None]:
+    """``FILE::LAYER`` names a layer wherever a vector file is taken."""
+    path, _, layer = str(source).partition("::")
+    return Path(path), layer or None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """The file appears complete or not at all."""
+    unfinished = path.with_suffix(".tmp")
+    unfinished.write_bytes(content)
+    unfinished.replace(path)

@@ -1,0 +1,1 @@
+"""Arrays of shapes. No files and no torch."""

@@ -1,0 +1,1 @@
+"""A model and its file, its input channels, the domain check, and the packaged weights."""

@@ -1,0 +1,1 @@
+"""Our method; `papers` has the published ones."""

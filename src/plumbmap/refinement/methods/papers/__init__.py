@@ -1,0 +1,1 @@
+"""The methods of He et al. (2022) and their baselines."""

@@ -1,0 +1,1 @@
+"""The output folder of a command, and its record."""

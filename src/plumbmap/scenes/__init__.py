@@ -1,0 +1,1 @@
+"""Rasters as named bands on one grid."""
