@@ -72,11 +72,11 @@ class Lesson:
         return self.trainer.steps >= FINISHING_FROM
 
     def batch(self, rng):
-        image, label, known, doubt = self.crops(rng)
+        image, label, known, label_noise = self.crops(rng)
         with torch.no_grad(), mixed_precision(self.device):
             said = self.teacher(image.to(self.device)).float().sigmoid().cpu()
         valid = image[:, -1:]
-        stack = torch.cat([image, valid, said.lerp(label, LABEL_SHARE * known * (doubt == 0)), valid], 1)
+        stack = torch.cat([image, valid, said.lerp(label, LABEL_SHARE * known * (label_noise == 0)), valid], 1)
         image, target, weight = torch.cat([stack, mosaic(stack, 2), mosaic(stack, 3)]).split([4, 1, 1], 1)
         for i in np.flatnonzero(rng.random(len(image)) < 0.2).tolist():
             image[i, self.inputs.optional_channels] = 0
@@ -104,7 +104,7 @@ def distilled(table, resnet, out):
     crops = Crops(patches.__getitem__, anchors, plain.inputs, CROP, 9, CROP // 2)
     trainer = Trainer(
         student, seed=1, data_size=sum(cell.pixels for cell in training), prior_std=STUDENT.prior_std,
-        device=choose_device("auto"), memory=STUDENT.steps // 25,
+        device=choose_device("auto"), averaging_length=STUDENT.steps // 25,
     )  # fmt: skip
     lesson = Lesson(teacher, trainer, crops, description.inputs)
     if (path := out / "student.safetensors").exists():

@@ -29,7 +29,7 @@ def batch(seed=0, classes=1):
 
 
 def trainer(net):
-    return Trainer(net, seed=0, data_size=1e6, prior_std=1, device=torch.device("cpu"), memory=2)
+    return Trainer(net, seed=0, data_size=1e6, prior_std=1, device=torch.device("cpu"), averaging_length=2)
 
 
 @pytest.mark.parametrize("name", ["compact", "unet", "deeplab"])

@@ -154,7 +154,7 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path, image, la
     template = "<VRTDataset rasterXSize='{0}' rasterYSize='{0}'>{1}</VRTDataset>"
     (tmp_path / "huge.vrt").write_text(template.format(3_000_000, "<VRTRasterBand dataType='Float32' band='1'/>"))
     code = f"""
-import resource, geopandas, shapely, plumbmap, plumbmap.workflows.refine, plumbmap.workflows.predict
+import resource, geopandas, shapely, plumbmap, plumbmap.api.refine, plumbmap.api.predict
 resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 long = geopandas.GeoSeries([shapely.LineString([(0, 9 * i), (3e6, 9 * i)]) for i in range(99)])

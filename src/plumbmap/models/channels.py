@@ -15,7 +15,7 @@ FILTER_HALO = 16
 """Reach of one `_smooth` at the wider scale."""
 
 
-class Band(Frozen):
+class InputBand(Frozen):
     name: str = Field(max_length=200)
     kind: Literal["value", "elevation", "backscatter"] = "value"
     unit: str = Field("", max_length=20)
@@ -48,7 +48,7 @@ class Inputs(Frozen):
     asked for; 1 where there is data; and, if any band is optional, 1 where the optional bands are present.
     """
 
-    bands: tuple[Band, ...] = Field(min_length=1, max_length=256)
+    bands: tuple[InputBand, ...] = Field(min_length=1, max_length=256)
     scaling: tuple[Scaling, ...]
     contrast: bool = False
 
@@ -59,7 +59,7 @@ class Inputs(Frozen):
         return self
 
     @classmethod
-    def fit(cls, bands: Sequence[Band], samples: Sequence[np.ndarray], *, contrast: bool) -> Inputs:
+    def fit(cls, bands: Sequence[InputBand], samples: Sequence[np.ndarray], *, contrast: bool) -> Inputs:
         """Take scaling from sample windows, of which at least one pixel must be valid."""
         derived = [np.stack([c for band, x in zip(bands, sample) for c in _derive(band, x)]) for sample in samples]
         values = np.concatenate([d[:, np.isfinite(s[0])] for d, s in zip(derived, samples)], axis=1)
@@ -86,7 +86,7 @@ class Inputs(Frozen):
         """Pixels beyond a window that its channels depend on."""
         return FILTER_HALO * (2 * self.contrast + any(band.kind == "elevation" for band in self.bands))
 
-    def channels_of(self, bands: Sequence[Band]) -> list[int]:
+    def channels_of(self, bands: Sequence[InputBand]) -> list[int]:
         owners = [band for band in self.bands for _ in range(band.channels)]
         return [i for i, owner in enumerate(owners) if owner in bands]
 
@@ -119,7 +119,7 @@ class Inputs(Frozen):
         return out
 
 
-def _derive(band: Band, values: np.ndarray) -> list[np.ndarray]:
+def _derive(band: InputBand, values: np.ndarray) -> list[np.ndarray]:
     if band.kind != "elevation":
         return [values]
     # Raw height would let a network learn where it is instead of what a channel looks like.

@@ -9,7 +9,7 @@ import numpy as np
 
 from plumbmap.errors import InputError
 from plumbmap.grid import Window
-from plumbmap.models.channels import Band, Inputs
+from plumbmap.models.channels import InputBand, Inputs
 from plumbmap.models.model import Description
 from plumbmap.scenes.images import open_scene
 from plumbmap.scenes.scene import Scene, kind_of
@@ -36,7 +36,7 @@ def fit_inputs(places: Sequence[tuple[Scene, Window]], optional: Sequence[str] =
     if not any(np.isfinite(sample).any() for sample in samples):
         raise InputError(f"{scene.label} has no valid pixel under the labels.")
     units = {"backscatter": "dB", "elevation": "m", "value": ""}
-    bands = [Band(name=n, kind=kind_of(n), unit=units[kind_of(n)], optional=n in optional) for n in scene.names]
+    bands = [InputBand(name=n, kind=kind_of(n), unit=units[kind_of(n)], optional=n in optional) for n in scene.names]
     return Inputs.fit(bands, samples, contrast=contrast)
 
 

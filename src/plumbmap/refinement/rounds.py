@@ -156,7 +156,7 @@ class Rounds:
             network, steps = Network.seeded(self.description.network, seed), self.settings.steps or 1
             trainers.append(Trainer(
                 network, seed=seed, data_size=pixels, prior_std=self.settings.prior_std, device=self.device,
-                memory=max(steps // 4, 1),
+                averaging_length=max(steps // 4, 1),
             ))  # fmt: skip
         return trainers
 

@@ -25,7 +25,7 @@ class Patch(NamedTuple):
     image: np.ndarray
     target: np.ndarray
     weight: np.ndarray
-    doubt: float = 0.0
+    label_noise: float = 0.0
     """The chance that a pixel of the class was labelled as background."""
 
     @property
@@ -37,11 +37,11 @@ class Batch(NamedTuple):
     image: Tensor
     target: Tensor
     weight: Tensor
-    doubt: Tensor
+    label_noise: Tensor
 
     @classmethod
     def of(cls, patch: Patch) -> Batch:
-        arrays = patch.image, patch.target, patch.weight[None], np.full((1, 1, 1), patch.doubt)
+        arrays = patch.image, patch.target, patch.weight[None], np.full((1, 1, 1), patch.label_noise)
         return cls(*(torch.from_numpy(np.asarray(array, np.float32))[None] for array in arrays))
 
     def to(self, device: torch.device) -> Batch:
@@ -75,8 +75,8 @@ class Crops:
         patches = [self.patch(int(index)) for index in chosen[:, 0]]
         stack = torch.stack([self._crop(patch, row, col, rng) for patch, (_, row, col) in zip(patches, chosen)])
         image, weighted, weight = stack.split([self.inputs.channels, len(patches[0].target), 1], dim=1)
-        doubt = torch.tensor([patch.doubt for patch in patches]).view(-1, 1, 1, 1)
-        return Batch(self._varied(image, rng), (weighted / weight.clamp(min=1e-6)).clamp_(0, 1), weight, doubt)
+        label_noise = torch.tensor([patch.label_noise for patch in patches]).view(-1, 1, 1, 1)
+        return Batch(self._varied(image, rng), (weighted / weight.clamp(min=1e-6)).clamp_(0, 1), weight, label_noise)
 
     @property
     def _radar(self) -> list[int]:

@@ -21,7 +21,7 @@ from plumbmap.training.crops import Patch
 from plumbmap.training.labels import Labels
 
 CELL = 512
-DOUBT = 0.25
+LABEL_NOISE = 0.25
 """In a chip that is not clean, the assumed share of the class that was labelled as background."""
 
 
@@ -63,7 +63,7 @@ class Cell:
         for code in self.counts.keys() - {0}:
             target[classes.index(self.chip.labels.name(code)) if len(classes) > 1 else 0][codes == code] = 1
         weight = (codes != UNKNOWN) & (image[inputs.valid_channel] > 0)
-        return Patch(image.astype(np.float16), target, weight, 0.0 if self.chip.clean else DOUBT)
+        return Patch(image.astype(np.float16), target, weight, 0.0 if self.chip.clean else LABEL_NOISE)
 
 
 def scan(chips: Sequence[Chip]) -> list[Cell]:

@@ -69,7 +69,7 @@ def fit(
     steps = settings.steps or default_steps(training)
     trainer = Trainer(
         network, seed=settings.seed, data_size=sum(cell.pixels for cell in training), prior_std=settings.prior_std,
-        device=choose_device(settings.device), memory=max(steps // 25, 5),
+        device=choose_device(settings.device), averaging_length=max(steps // 25, 5),
     )  # fmt: skip
 
     def held_out_loss() -> float:

@@ -46,9 +46,9 @@ class Loss:
         targets = torch.where(weight > 0, batch.target, 0)
         log_p, target = class_log_probabilities(logits[:, :n]), targets[:, :n]
         p = log_p[:, 1:].exp()
-        if batch.doubt.any():
+        if batch.label_noise.any():
             # Doubtful background takes the chance that it really is the class, given that it was labelled otherwise.
-            missed = p.detach() * batch.doubt
+            missed = p.detach() * batch.label_noise
             missed = missed / (missed.sum(1, keepdim=True) + log_p[:, :1].detach().exp() + 1e-9)
             target = target + (1 - target.sum(1, keepdim=True)) * missed
         per_pixel = entropy_share * cross_entropy(log_p, target)

@@ -30,11 +30,24 @@ class Trainer:
     """
 
     def __init__(
-        self, network: Network, *, seed: int, data_size: float, prior_std: float, device: torch.device, memory: int
+        self,
+        network: Network,
+        *,
+        seed: int,
+        data_size: float,
+        prior_std: float,
+        device: torch.device,
+        averaging_length: int,
     ) -> None:
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.averaged = copy.deepcopy(self.network).eval().requires_grad_(False)
-        self.seed, self.data_size, self.prior_std, self.device, self.memory = seed, data_size, prior_std, device, memory
+        self.seed, self.data_size, self.prior_std, self.device, self.averaging_length = (
+            seed,
+            data_size,
+            prior_std,
+            device,
+            averaging_length,
+        )
         self.peak_rate = PEAK_RATE[network.architecture.name]
         decayed = [layer.conv.weight for layer in network.layers() if layer.log_std is None]
         others = [p for p in network.parameters() if not any(p is weight for weight in decayed)]
@@ -55,7 +68,7 @@ class Trainer:
             self.generator.manual_seed(int(rng.integers(2**62)))
             losses.append(self._step(crops(rng).to(self.device), loss, rate))
             self.steps += 1
-            torch._foreach_lerp_(tensors[0], tensors[1], max(1 / self.memory, 6 / (self.steps + 5)))
+            torch._foreach_lerp_(tensors[0], tensors[1], max(1 / self.averaging_length, 6 / (self.steps + 5)))
         return float(np.mean(losses)) if losses else math.nan
 
     def _step(self, batch: Batch, loss: LossFunction, rate: float) -> float:
