@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import shapely
@@ -14,9 +13,9 @@ import shapely
 from plumbmap.errors import InputError
 from plumbmap.grid import Grid, Window
 from plumbmap.scenes import radar
+from plumbmap.scenes.bands import UNITS, Band, Kind
 from plumbmap.scenes.source import Source
 
-Kind = Literal["value", "elevation", "backscatter"]
 ELEVATION = "elevation"
 
 
@@ -40,6 +39,17 @@ class Scene:
     def label(self) -> str:
         more = f" and {len(self.sources) - 1} more" if len(self.sources) > 1 else ""
         return self.sources[0].label + more
+
+    @property
+    def bands(self) -> tuple[Band, ...]:
+        """The bands that `read` gives, in its order."""
+        time = radar.acquired(self.sources)
+        return tuple(Band(name, kind_of(name), UNITS[kind_of(name)], time) for name in self.names)
+
+    def terrain(self) -> Scene | None:
+        """The DEM alone, in metres, on this scene's grid; None if the sources hold none."""
+        has_dem = any(ELEVATION in source.names for source in self.sources)
+        return replace(self, names=(ELEVATION,)) if has_dem else None
 
     @property
     def files(self) -> list[Path]:
