@@ -122,7 +122,7 @@ def test_an_interrupted_comparison_resumes(image, labels, tmp_path, monkeypatch)
             raise KeyboardInterrupt
         return {"error": len(calls)}
 
-    monkeypatch.setattr("plumbmap.api.compare._refined", run)
+    monkeypatch.setattr("plumbmap.api.trials.score_refinement", run)
     options = {"reference": labels, "vary": ["steps=1"], "seeds": 3}
     with pytest.raises(KeyboardInterrupt):
         plumbmap.compare(image, labels, tmp_path, **options)

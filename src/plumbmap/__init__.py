@@ -4,26 +4,80 @@ The public names are imported on first use, so that ``import plumbmap`` loads ne
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from plumbmap.errors import InputError
 
+__version__ = "0.1.0"
+
 if TYPE_CHECKING:
+    from plumbmap import synthetic as synthetic
     from plumbmap.api.compare import compare
     from plumbmap.api.demo import demo
     from plumbmap.api.evaluate import evaluate
     from plumbmap.api.flood import flood
     from plumbmap.api.inspect import inspect
     from plumbmap.api.lazy import predict_lazy
+    from plumbmap.api.options import (
+        CompareOptions,
+        DemoOptions,
+        EvaluateOptions,
+        FloodOptions,
+        PredictOptions,
+        RefineOptions,
+        TrainOptions,
+    )
     from plumbmap.api.predict import predict
     from plumbmap.api.refine import refine
+    from plumbmap.api.results import Prediction, RefineResult, TrainResult
     from plumbmap.api.train import train
     from plumbmap.models.model import Model
+    from plumbmap.runs.result import Result
+    from plumbmap.runs.summaries import (
+        CompareSummary,
+        DemoSummary,
+        EvaluateSummary,
+        MapSummary,
+        RefineSummary,
+        TrainSummary,
+    )
+    from plumbmap.settings import (
+        CompareSettings,
+        DemoSettings,
+        EvaluateSettings,
+        FloodSettings,
+        PredictSettings,
+        RefineSettings,
+        TrainSettings,
+    )
 
-__version__ = "0.1.0"
 __all__ = [
+    "CompareOptions",
+    "CompareSettings",
+    "CompareSummary",
+    "DemoOptions",
+    "DemoSettings",
+    "DemoSummary",
+    "EvaluateOptions",
+    "EvaluateSettings",
+    "EvaluateSummary",
+    "FloodOptions",
+    "FloodSettings",
     "InputError",
+    "MapSummary",
     "Model",
+    "PredictOptions",
+    "PredictSettings",
+    "Prediction",
+    "RefineOptions",
+    "RefineResult",
+    "RefineSettings",
+    "RefineSummary",
+    "Result",
+    "TrainOptions",
+    "TrainResult",
+    "TrainSettings",
+    "TrainSummary",
     "compare",
     "demo",
     "evaluate",
@@ -34,15 +88,29 @@ __all__ = [
     "refine",
     "train",
 ]
+_MODULES = {
+    "Model": "models.model",
+    "Prediction": "api.results",
+    "RefineResult": "api.results",
+    "Result": "runs.result",
+    "TrainResult": "api.results",
+    "predict_lazy": "api.lazy",
+}
+_MODULES_BY_ENDING = {"Options": "api.options", "Settings": "settings", "Summary": "runs.summaries"}
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> object:
     if name == "synthetic":
         return import_module("plumbmap.synthetic")
     if name not in __all__:
         raise AttributeError(f"module 'plumbmap' has no attribute {name!r}")
-    home = {"Model": "models.model", "predict_lazy": "api.lazy"}.get(name, f"api.{name}")
-    return getattr(import_module(f"plumbmap.{home}"), name)
+    by_ending = [module for ending, module in _MODULES_BY_ENDING.items() if name.endswith(ending)]
+    module = by_ending[0] if by_ending else _MODULES.get(name, f"api.{name}")
+    return getattr(import_module(f"plumbmap.{module}"), name)
+
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

@@ -11,8 +11,14 @@ def split_layer(source: str | Path) -> tuple[Path, str | None]:
     return Path(path), layer or None
 
 
+def absolute(source: str | Path) -> str:
+    """A name for the same file and layer that holds in any working folder."""
+    path, layer = split_layer(source)
+    return f"{path.resolve()}::{layer}" if layer else str(path.resolve())
+
+
 def write_whole(path: Path, content: bytes) -> None:
-    """The file appears complete or not at all."""
+    """Write a file so that it appears complete or not at all."""
     unfinished = path.with_suffix(".tmp")
     unfinished.write_bytes(content)
     unfinished.replace(path)

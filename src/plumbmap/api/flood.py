@@ -3,32 +3,63 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
+from plumbmap.api.arguments import Ground, Image, ModelSource
+from plumbmap.api.keywords import keywords
+from plumbmap.api.options import FloodOptions
 from plumbmap.api.predict import Job
 from plumbmap.api.results import Prediction
-from plumbmap.models.model import Model
-from plumbmap.settings import FloodSettings
+from plumbmap.runs.repeat import EarlierRun
+from plumbmap.settings import FloodSettings, Saved, Vectors
 
 
+@keywords(FloodSettings)
 def flood(
-    image: Any,
+    image: Image,
     out: str | Path | None = None,
     *,
-    model: str | Path | Model = "starter",
-    normal_water: Any = None,
-    exclude: Any = None,
-    zones: Any = None,
+    model: ModelSource | None = None,
+    normal_water: Ground | None = None,
+    exclude: Ground | None = None,
+    zones: Vectors | None = None,
     overwrite: bool = False,
-    settings: Any = None,
-    **options: Any,
+    settings: Saved | None = None,
+    **options: Unpack[FloodOptions],
 ) -> Prediction:
-    """Map water in a terrain-corrected scene, a product folder or a table of scenes.
+    """Map water in a terrain-corrected Sentinel-1 scene, with polygons, areas and maps to print.
 
-    ``normal_water`` (a raster, polygons or an earlier result) separates flood from permanent water. ``exclude`` is
-    ground to report as not observed, and ``zones`` are districts to total the areas by. ``options`` are the fields
-    of `FloodSettings`.
+    Args:
+        image: A file or a product folder. Or a list of files, ``{band: image}``, an xarray object,
+            ``(array, transform, crs)``, or a CSV table with the column ``image``, which gives a folder for each row.
+        out: The output folder. Without it the files are temporary, and last as long as the result.
+        model: Your own model: a file, a run folder or a `Model`. Default: ``"starter"``, the packaged one.
+        normal_water: Permanent water, to tell from flood: a raster, polygons or an earlier result.
+        exclude: Ground to report as not observed: polygons, a mask or an earlier result.
+        zones: Polygons to total the areas by. They imply ``products=True``.
+        overwrite: Replace an earlier run's files in ``out``.
+        settings: An earlier ``run.json`` to repeat, with its model, normal water, exclusions and zones;
+            or saved settings. Keywords override it.
+
+    Returns:
+        The arrays ``probability``, ``confidence`` and ``extent``, and a `MapSummary`. For a table, ``parts``.
+
+    Raises:
+        InputError: An input or an option is wrong.
+
+    Example:
+        >>> radar, water = plumbmap.synthetic.flood(64)
+        >>> result = plumbmap.flood(radar.save("radar.tif"), "flood", products=False)
+        >>> sorted(path.name for path in result.folder.iterdir())
+        ['confidence.tif', 'extent.tif', 'probability.tif', 'run.json']
     """
-    chosen = FloodSettings.resolve(settings, options)
-    job = Job.of("flood", model, chosen, normal_water=normal_water, exclude=exclude, zones=zones)
+    earlier = EarlierRun.read(settings)
+    job = Job.of(
+        "flood",
+        earlier.input("model", model) or "starter",
+        FloodSettings.resolve(earlier.settings, options),
+        normal_water=earlier.input("normal_water", normal_water),
+        exclude=earlier.input("exclude", exclude),
+        zones=earlier.input("zones", zones),
+    )
     return job.run(image, out, overwrite)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import shapely
 
+from plumbmap.api.arguments import Ground, Image, ModelSource
+from plumbmap.api.keywords import keywords
+from plumbmap.api.options import PredictOptions
 from plumbmap.api.results import Prediction
 from plumbmap.api.scene_mapping import predicted, publishing, traced
 from plumbmap.errors import InputError
@@ -19,56 +23,107 @@ from plumbmap.io.vectors import write_layer
 from plumbmap.models.model import Model
 from plumbmap.models.packaged import model_source
 from plumbmap.models.reading import open_for
+from plumbmap.notices import collecting, warn
 from plumbmap.products.areas import Zones
 from plumbmap.products.masks import mask_file, open_area
 from plumbmap.progress import log
-from plumbmap.runs.folder import RECORD, RunFolder
+from plumbmap.runs.folder import RunFolder
+from plumbmap.runs.inputs import Input
+from plumbmap.runs.repeat import EarlierRun
 from plumbmap.scenes.scene import Scene
-from plumbmap.settings import PredictSettings
+from plumbmap.settings import PredictSettings, Saved, Vectors
 
-PRODUCTS = ["extent.gpkg", "areas.csv", "map.pdf", "map.png", "report.html", "item.json"]
+PRODUCTS = [
+    "extent.gpkg",
+    "areas.csv",
+    "map.pdf",
+    "map.png",
+    "map_confidence.pdf",
+    "map_confidence.png",
+    "extent.qml",
+    "probability.qml",
+    "confidence.qml",
+    "report.html",
+    "item.json",
+]
 
 
+@keywords(PredictSettings)
 def predict(
-    image: Any,
-    model: str | Path | Model,
+    image: Image,
+    model: ModelSource | None = None,
     out: str | Path | None = None,
     *,
-    exclude: Any = None,
-    zones: Any = None,
+    exclude: Ground | None = None,
+    zones: Vectors | None = None,
     overwrite: bool = False,
-    settings: Any = None,
-    **options: Any,
+    settings: Saved | None = None,
+    **options: Unpack[PredictOptions],
 ) -> Prediction:
-    """Write probability, confidence and extent on the image's own grid. A table gives a folder for each image.
+    """Write probability, confidence and extent on the image's own grid.
 
-    ``exclude`` is ground to report as not observed. ``zones`` are polygons to total the areas by; they imply
-    ``products=True``. ``options`` are the fields of `PredictSettings`.
+    Args:
+        image: A file with the model's bands. Or a list of files, ``{band: image}``, an xarray object,
+            ``(array, transform, crs)``, or a CSV table with the column ``image``, which gives a folder for each row.
+        model: A file, a run folder, a `Model` or ``"starter"``. Needed unless ``settings`` is a run that had one.
+        out: The output folder. Without it the files are temporary, and last as long as the result.
+        exclude: Ground to report as not observed: polygons, a mask or an earlier result.
+        zones: Polygons to total the areas by. They imply ``products=True``.
+        overwrite: Replace an earlier run's files in ``out``.
+        settings: An earlier ``run.json`` to repeat, with its model, exclusions and zones;
+            or saved settings. Keywords override it.
+
+    Returns:
+        The arrays ``probability``, ``confidence`` and ``extent``, and a `MapSummary`. For a table, ``parts``.
+
+    Raises:
+        InputError: An input or an option is wrong.
+
+    Example:
+        >>> radar, water = plumbmap.synthetic.flood(64)
+        >>> result = plumbmap.predict(radar.save("radar.tif"), "starter")
+        >>> result.extent.shape, result.summary["classes"]
+        ((64, 64), ['water'])
     """
-    chosen = PredictSettings.resolve(settings, options)
-    return Job.of("predict", model, chosen, exclude=exclude, zones=zones).run(image, out, overwrite)
+    earlier = EarlierRun.read(settings)
+    chosen = PredictSettings.resolve(earlier.settings, options)
+    if "normal_water" in earlier.inputs:
+        raise InputError("The run to repeat had --normal-water, which predict does not take. Use flood.")
+    model = earlier.input("model", model)
+    if model is None:
+        raise InputError("predict needs --model: a model from train or refine, or 'starter'.")
+    job = Job.of(
+        "predict", model, chosen, exclude=earlier.input("exclude", exclude), zones=earlier.input("zones", zones)
+    )
+    return job.run(image, out, overwrite)
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """A model with its settings and masks, to be run on a scene or on every row of a table."""
+
     command: str
     model: Model
     settings: PredictSettings
     inputs: dict[str, Any]
 
     @classmethod
-    def of(cls, command: str, model: str | Path | Model, settings: PredictSettings, **areas: Any) -> Job:
+    def of(cls, command: str, model: ModelSource, settings: PredictSettings, **areas: Ground | None) -> Job:
+        """Load the model. ``areas`` are the zones, the exclusions and the normal water."""
         if areas["zones"] is not None:
             settings = settings.model_copy(update={"products": True})
         inputs = {name: mask_file(source) for name, source in areas.items()} | {"model": model_source(model)}
         return cls(command, Model.load(inputs["model"]), settings, inputs)
 
-    def run(self, image: Any, out: str | Path | None, overwrite: bool) -> Prediction:
+    def run(self, image: Any, out: str | Path | None, overwrite: bool, warnings: Sequence[str] = ()) -> Prediction:
+        """Map a scene or a table. ``warnings`` are those given while the scene was opened, if it has been."""
         with RunFolder(self.command, out, overwrite) as run:
+            for text in warnings:
+                warn(text)
             summary = self._table(image, run) if is_table(image) else self._scene(self._open(image), run)
             return Prediction(*run.finish(self.settings, summary))
 
-    def _open(self, image: Any) -> Scene:
+    def _open(self, image: Image) -> Scene:
         inputs = self.model.description.inputs
         return open_for(image, self.model.description, self.settings).bound(inputs.names, inputs.optional)
 
@@ -77,12 +132,19 @@ class Job:
         stem, uses = Counter(row.stem.lower() for row in rows).most_common(1)[0]
         if uses > 1:
             raise InputError(f"{Path(table).name} has {uses} images named {stem}, whose results would share a folder.")
-        scenes = {row.stem: self._open(row.image) for row in rows}
-        run.begin({"table": table, "image": list(scenes.values()), **self.inputs}, self.settings, list(scenes))
+        # Every image is opened before any is mapped, so that a wrong one is refused before the long work.
+        scenes = {}
+        warnings = {}
+        for row in rows:
+            with collecting() as warnings[row.stem]:
+                scenes[row.stem] = self._open(row.image)
+        images = {stem: Input.of(scene) for stem, scene in scenes.items()}
+        parts = run.begin_table(table, images, self.inputs, self.settings)
         for number, (stem, scene) in enumerate(scenes.items(), 1):
-            if not (run.files / stem / RECORD).exists():
+            if not parts.reuse(stem, images[stem]):
                 log.info("%d of %d: %s", number, len(scenes), stem)
-                self.run(scene, run.files / stem, overwrite=True)
+                self.run(scene, run.files / stem, overwrite=True, warnings=warnings[stem])
+                parts.mark_finished(stem, images[stem])
         return {"parts": list(scenes)}
 
     def _scene(self, scene: Scene, run: RunFolder) -> dict[str, Any]:
@@ -93,7 +155,11 @@ class Job:
             excluded=open_area(self.inputs["exclude"], scene, water=False),
         )
         zones = Zones.open(self.inputs["zones"], settings.zone_field, scene)
-        outputs = [f"{name}.tif" for name in mapper.tile_model.bands] + PRODUCTS * settings.products
+        outputs = [f"{name}.tif" for name in mapper.tile_model.bands]
+        if settings.products:
+            outputs += PRODUCTS
+        if settings.trace:
+            outputs.append("lines.gpkg")
         if settings.products or settings.trace:
             from plumbmap.api import map_products as products  # Matplotlib takes a second to load
 

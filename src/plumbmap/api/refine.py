@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import geopandas as gpd
 import numpy as np
 import shapely
 
+from plumbmap.api.arguments import Image, ModelSource
+from plumbmap.api.keywords import keywords
+from plumbmap.api.options import RefineOptions
 from plumbmap.api.results import RefineResult
 from plumbmap.api.scene_mapping import predicted, traced
 from plumbmap.errors import InputError
@@ -28,40 +31,65 @@ from plumbmap.refinement.plan import Plan, make_plan
 from plumbmap.report import palette, styles
 from plumbmap.report.review import write_review
 from plumbmap.runs.folder import RunFolder
+from plumbmap.runs.repeat import EarlierRun
 from plumbmap.scenes.images import open_scene
-from plumbmap.scenes.scene import ELEVATION
-from plumbmap.settings import PredictSettings, RefineSettings
+from plumbmap.settings import PredictSettings, RefineSettings, Saved, Vectors
 
 OUTPUTS = ["refined.gpkg", "model.safetensors", "report.html"]
 
 
+@keywords(RefineSettings)
 def refine(
-    image: Any,
-    labels: Any,
+    image: Image,
+    labels: Vectors,
     out: str | Path | None = None,
     *,
-    model: str | Path | Model | None = None,
+    model: ModelSource | None = None,
     overwrite: bool = False,
-    settings: Any = None,
+    settings: Saved | None = None,
     watch: Callable[[np.ndarray], None] | None = None,
-    **options: Any,
+    **options: Unpack[RefineOptions],
 ) -> RefineResult:
     """Move ``labels`` to where ``image`` shows them, and give each a 95% band.
 
-    With ``model`` nothing is trained. ``watch`` is given the geometries after each round. ``options`` are the fields
-    of `RefineSettings`.
+    Distances are ground metres, or pixels without georeferencing.
+
+    Args:
+        image: A path, a list of them, ``{band: image}``, an xarray object, or ``(array, transform, crs)``.
+        labels: The misplaced lines or polygons: a path, ``FILE::LAYER``, a GeoDataFrame or a GeoSeries.
+        out: The output folder. Without it the files are temporary, and last as long as the result.
+        model: Refine with this model instead of training one: a file, a run folder or a `Model`.
+        overwrite: Replace an earlier run's files in ``out``.
+        settings: An earlier ``run.json`` to repeat, with its model, or saved settings. Keywords override it.
+        watch: Called with the geometries after each round.
+
+    Returns:
+        The layers ``refined``, ``band`` and ``stations``, the ``model``, and a `RefineSummary`.
+
+    Raises:
+        InputError: An input or an option is wrong.
+
+    Example:
+        One round of two steps only shows the call. Leave out ``rounds`` and ``steps`` for a real run.
+
+        >>> streams = plumbmap.synthetic.streams(128)
+        >>> image = streams.image.save("streams.tif")
+        >>> result = plumbmap.refine(image, streams.labels, width=4, max_shift=10, rounds=1, steps=2)
+        >>> len(result.refined) == len(streams.labels), result.summary["unit"]
+        (True, 'm')
     """
-    chosen = RefineSettings.resolve(settings, options)
+    earlier = EarlierRun.read(settings)
+    chosen = RefineSettings.resolve(earlier.settings, options)
+    model = earlier.input("model", model)
     with RunFolder("refine", out, overwrite) as run:
         with run.timed("reading"):
             given = None if model is None else Model.load(model_source(model))
             scene = open_for(image, given.description, chosen) if given else open_scene(image, chosen)
-            plan = make_plan(scene, read_vectors(labels, chosen.layer), label_of(labels), chosen, given)
-            if chosen.drape and ELEVATION not in plan.scene.names:
+            if chosen.drape and scene.terrain() is None:
                 raise InputError("--drape needs a DEM among the bands. Add one with --band elevation=FILE.")
+            plan = make_plan(scene, read_vectors(labels, chosen.layer), label_of(labels), chosen, given)
             chosen, rounds, unit = plan.settings, plan.rounds(run.work), scene.grid.unit
-        areas = {"complete": None if chosen.complete == "all" else chosen.complete, "withhold": chosen.withhold}
-        run.begin({"image": scene, "labels": labels, "model": model and model_source(model), **areas}, chosen, OUTPUTS)
+        run.begin({"image": scene, "labels": labels, "model": model and model_source(model)}, chosen, OUTPUTS)
         log.info(
             "Pixels of %.3g %s, shifts up to %g %s, %d stations.",
             plan.pixel_size, unit, chosen.max_shift, unit, len(plan.layout.stations),

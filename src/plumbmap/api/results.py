@@ -11,41 +11,63 @@ from plumbmap.errors import InputError
 from plumbmap.gdal import opened
 from plumbmap.io.vectors import read_vectors
 from plumbmap.models.model import Model
-from plumbmap.runs.folder import Result
+from plumbmap.runs.record import Summary
+from plumbmap.runs.result import Result
+from plumbmap.runs.summaries import MapSummary, RefineSummary, TrainSummary
 
 
-class TrainResult(Result):
+class _WithModel(Result[Summary]):
     @cached_property
     def model(self) -> Model:
+        """The model that the run saved."""
         return Model.load(self.folder)
 
 
-class RefineResult(TrainResult):
+class TrainResult(_WithModel[TrainSummary]):
+    """What `train` returns."""
+
+
+class RefineResult(_WithModel[RefineSummary]):
+    """What `refine` returns. Its layers are in the labels' own CRS."""
+
     def layer(self, name: str) -> gpd.GeoDataFrame:
+        """Read a layer of ``refined.gpkg``.
+
+        Args:
+            name: Such as ``original``, or ``traced`` and ``missing`` after ``trace=True``.
+        """
         return read_vectors(self.folder / "refined.gpkg", name)
 
     @cached_property
     def refined(self) -> gpd.GeoDataFrame:
+        """The moved features, row for row with the labels, with their fields and ours."""
         return self.layer("refined")
 
     @cached_property
     def band(self) -> gpd.GeoDataFrame:
+        """Each feature's 95% band."""
         return self.layer("band")
 
     @cached_property
     def stations(self) -> gpd.GeoDataFrame:
+        """The points along the features at which the position was estimated."""
         return self.layer("stations")
 
 
-class Prediction(Result):
-    """For a table, `parts` holds one Prediction for each image."""
+class Prediction(Result[MapSummary]):
+    """What `predict` and `flood` return. Layers are bytes on the image's grid, with 255 for no data."""
 
     @cached_property
     def parts(self) -> dict[str, Prediction]:
+        """For a table, each row's result by the name of its image."""
         return {stem: Prediction.open(self.folder / stem, self.keep_alive) for stem in self.summary.get("parts", ())}
 
     def read(self, layer: str) -> np.ndarray:
-        """A whole layer as bytes: ``(row, col)``, or ``(band, row, col)`` if it has several bands."""
+        """Read a whole layer: ``(row, col)``, or ``(band, row, col)`` if it has several bands.
+
+        Args:
+            layer: The name of one of the run's rasters, without ``.tif``.
+        """
         if f"{layer}.tif" not in self.run["outputs"]:
             raise InputError(f"{self.folder} has no layer {layer}.")
         with opened(self.folder / f"{layer}.tif") as dataset:
@@ -53,12 +75,15 @@ class Prediction(Result):
 
     @property
     def probability(self) -> np.ndarray:
+        """The calibrated probability of the class, in percent."""
         return self.read("probability")
 
     @property
     def confidence(self) -> np.ndarray:
+        """The chance that the pixel's class is right, in percent."""
         return self.read("confidence")
 
     @property
     def extent(self) -> np.ndarray:
+        """0 dry or background, 1 possible, 2 likely, 3 sure, 4 normal water, 5 excluded."""
         return self.read("extent")

@@ -5,8 +5,11 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from plumbmap.api.arguments import Image, Labels, ModelSource
+from plumbmap.api.keywords import keywords
+from plumbmap.api.options import TrainOptions
 from plumbmap.api.results import TrainResult
 from plumbmap.errors import InputError
 from plumbmap.grid import Window
@@ -20,37 +23,63 @@ from plumbmap.notices import warn
 from plumbmap.progress import log
 from plumbmap.report import pages
 from plumbmap.runs.folder import RunFolder
+from plumbmap.runs.repeat import EarlierRun
 from plumbmap.scenes.images import band_name, open_scene
 from plumbmap.scenes.scene import Scene
-from plumbmap.settings import TrainSettings
+from plumbmap.settings import Saved, TrainSettings
 from plumbmap.training import dataset
 from plumbmap.training.dataset import Cell, Chip
 from plumbmap.training.fit import default_steps, fit
 from plumbmap.training.labels import DEFAULT_WIDTH_PX, VectorLabels, open_labels
 
 
+@keywords(TrainSettings)
 def train(
-    image: Any,
-    labels: Any = None,
+    image: Image,
+    labels: Labels | None = None,
     out: str | Path | None = None,
     *,
     val: str | Path | None = None,
-    model: str | Path | Model | None = None,
+    model: ModelSource | None = None,
     overwrite: bool = False,
-    settings: Any = None,
-    **options: Any,
+    settings: Saved | None = None,
+    **options: Unpack[TrainOptions],
 ) -> TrainResult:
-    """Train on ``image`` and ``labels`` (a mask or vectors), or on a table of them given as ``image``.
+    """Train a segmentation model, and calibrate it on ground that it was not trained on.
 
-    Stopping and calibration use the table ``val``, or else whole blocks or chips that are held out. ``model`` is one
-    to start from, or "starter". ``options`` are the fields of `TrainSettings`.
+    Args:
+        image: A scene, as `refine` takes it, or a CSV table with the columns ``image`` and ``labels``.
+        labels: A mask or vectors for the scene; None with a table.
+        out: The output folder. Without it the files are temporary, and last as long as the result.
+        val: A table of chips for stopping and calibration. Default: whole blocks or chips are held out.
+        model: A model to start from: a file, a run folder, a `Model` or ``"starter"``.
+        overwrite: Replace an earlier run's files in ``out``.
+        settings: An earlier ``run.json`` to repeat, with its ``val`` and ``model``;
+            or saved settings. Keywords override it.
+
+    Returns:
+        The ``model``, and a `TrainSummary`.
+
+    Raises:
+        InputError: An input or an option is wrong.
+
+    Example:
+        Two steps only show the call. Leave out ``steps`` for a real run.
+
+        >>> radar, water = plumbmap.synthetic.flood(192)
+        >>> result = plumbmap.train(radar.save("radar.tif"), water.save("water.tif"), steps=2)
+        >>> result.summary["bands"]
+        ['vv', 'vh']
     """
-    chosen = TrainSettings.resolve(settings, options)
+    earlier = EarlierRun.read(settings)
+    chosen = TrainSettings.resolve(earlier.settings, options)
+    val = earlier.input("val", val)
+    model = earlier.input("model", model)
     with RunFolder("train", out, overwrite) as run:
         if is_table(image) == (labels is not None):
             raise InputError("Give either IMAGE and LABELS, or one table with the columns image and labels.")
         start = None if model is None else Model.load(model_source(model))
-        rows = read_table(image, labelled=True) if is_table(image) else [Row(image, labels)]
+        rows = read_table(str(image), labelled=True) if labels is None else [Row(image, labels)]
         val_rows = read_table(val, labelled=True) if val else []
         chips = _chips(rows + val_rows, chosen, start)
         sources = {
@@ -59,7 +88,6 @@ def train(
             "image": [chip.scene for chip in chips],
             "labels": [row.labels for row in rows + val_rows],
             "model": model and model_source(model),
-            "complete": None if chosen.complete == "all" else chosen.complete,
         }
         run.begin(sources, chosen, ["model.safetensors", "report.html"])
         with run.timed("reading"):

@@ -1,0 +1,46 @@
+"""What the public functions accept."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from affine import Affine
+from pyproj import CRS
+from rasterio.crs import CRS as RasterioCRS
+
+from plumbmap.models.model import Model
+from plumbmap.runs.result import Result
+from plumbmap.scenes.scene import Scene
+from plumbmap.settings import Vectors
+
+
+class XarrayLike(Protocol):
+    """A DataArray or a Dataset. It is described rather than imported, because xarray is optional."""
+
+    @property
+    def dims(self) -> Iterable[Hashable]: ...
+
+
+PlacedArray: TypeAlias = tuple[np.ndarray, Affine] | tuple[np.ndarray, Affine, str | int | CRS | RasterioCRS | None]
+"""``(array, transform)`` or ``(array, transform, crs)``."""
+
+Raster: TypeAlias = str | Path | np.ndarray | PlacedArray | XarrayLike
+"""A file, a product folder, an array ``(band, row, col)`` with or without its place, or an xarray object."""
+
+Bands: TypeAlias = Mapping[str, Raster | Sequence[Raster]]
+"""Rasters by the name of their band."""
+
+Image: TypeAlias = Raster | Bands | Sequence[Raster | Bands] | Scene
+"""One raster, named bands, or a list of those. Rasters that share a band form a mosaic."""
+
+Labels: TypeAlias = Vectors | Raster
+"""Vectors, or a mask."""
+
+Ground: TypeAlias = Labels | Result
+"""Polygons, a mask, or the extent of an earlier result."""
+
+ModelSource: TypeAlias = str | Path | Model
+"""A model file, a run folder, a `Model`, or ``"starter"`` for the packaged water model."""

@@ -1,0 +1,83 @@
+"""``run.json``: what a run read, decided, found and wrote."""
+
+from __future__ import annotations
+
+import json
+import math
+import platform
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Generic, NotRequired, TypedDict, TypeVar
+
+import numpy as np
+
+from plumbmap import __version__
+from plumbmap.errors import InputError
+
+FORMAT = 1
+RECORD = "run.json"
+LIBRARIES = ("torch", "numpy", "scipy", "rasterio", "pyogrio", "shapely", "pyproj")
+Summary = TypeVar("Summary")
+
+
+class Record(TypedDict, Generic[Summary]):
+    """The content of ``run.json``."""
+
+    format: int
+    command: str
+    finished: str
+    """In UTC, as ISO 8601."""
+    inputs: dict[str, list[str]]
+    """Whole paths by role; ``in memory`` for what was no file."""
+    settings: dict[str, Any]
+    seed: int | None
+    versions: dict[str, str]
+    timings: dict[str, float]
+    """Seconds by stage, and ``total``."""
+    warnings: list[str]
+    decisions: NotRequired[list[str]]
+    """What was made of the inputs, and why. Records of 0.1.0 have none."""
+    summary: Summary
+    outputs: list[str]
+    """The run's files and folders. Each folder has a record of its own."""
+
+
+def read_record(folder: Path) -> Record[Any]:
+    """The record of the finished run in ``folder``."""
+    path = folder / RECORD
+    if not path.is_file():
+        raise InputError(f"{folder} holds no finished run: it has no {RECORD}.")
+    damaged = InputError(f"{path} is damaged or is not plumbmap's.")
+    try:
+        record = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise damaged from error
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise damaged
+    if record["format"] > FORMAT:
+        raise InputError(f"{path} has format {record['format']}; this plumbmap reads up to {FORMAT}. Upgrade plumbmap.")
+    if not isinstance(record.get("command"), str) or not isinstance(record.get("outputs"), list):
+        raise damaged
+    return record  # type: ignore[return-value]
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Of plumbmap, Python and the libraries that can change a result."""
+    ours = {"plumbmap": __version__, "python": platform.python_version()}
+    return ours | {name: version(name) for name in LIBRARIES}
+
+
+def plain(value: Any) -> Any:
+    """Strict JSON: no NumPy types, and null for what is not a number."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(item) for item in value]
+    if isinstance(value, np.generic):
+        return plain(value.item())
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
