@@ -1,0 +1,243 @@
+"""Vector files and GeoDataFrames as one kind of frame."""
+
+from __future__ import annotations
+
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from plumbmap.errors import InputError
+from plumbmap.files import split_layer
+from plumbmap.io.vectors.completeness import SHAPEFILE, require_complete
+from plumbmap.io.vectors.fields import free_name
+from plumbmap.io.vectors.frames import FEATURE_ID, index_as_fields
+from plumbmap.notices import warn
+
+MAX_FEATURES = 5_000_000
+PARQUET_SUFFIXES = (".parquet", ".geoparquet")
+GEOJSON_SUFFIXES = (".geojson", ".json", ".geojsonl", ".geojsons", ".ndjson", ".jsonl")
+OTHER_SUFFIXES = (".gpkg", ".shp", ".zip", ".gdb", ".fgb", ".kml", ".kmz", ".gml", ".gpx")
+VECTOR_SUFFIXES = PARQUET_SUFFIXES + GEOJSON_SUFFIXES + OTHER_SUFFIXES
+FORMATS = "Vectors are read from GeoPackage, Shapefile, GeoJSON, GeoParquet, FileGDB, FlatGeobuf, GML, KML and GPX."
+IDS_FROM_ZERO = (SHAPEFILE, "GeoJSON", "GeoJSONSeq", "FlatGeobuf", "GPX")
+"""Drivers that number features from 0. The others start at 1."""
+M_IS_DROPPED = "Measured (M) geometry types are not supported"
+"""pyogrio says so of any layer with M, though its Arrow path keeps the values."""
+
+
+def is_vector(source: object) -> bool:
+    """Whether the source is a GeoDataFrame, a GeoSeries, or a file named as vectors are."""
+    if isinstance(source, str | Path):
+        return split_layer(source)[0].suffix.lower() in VECTOR_SUFFIXES
+    return isinstance(source, gpd.GeoDataFrame | gpd.GeoSeries)
+
+
+def label_of(source: object) -> str:
+    """What messages call the source."""
+    return split_layer(source)[0].name if isinstance(source, str | Path) else "the layer"
+
+
+def read_vectors(source: object, layer: str | None = None) -> gpd.GeoDataFrame:
+    """A layer from a path, ``FILE::LAYER``, a GeoDataFrame or a GeoSeries. A named index becomes fields."""
+    if isinstance(source, gpd.GeoSeries):
+        return index_as_fields(gpd.GeoDataFrame(geometry=source))
+    if isinstance(source, gpd.GeoDataFrame):
+        if source.active_geometry_name not in source.columns:
+            raise InputError("The GeoDataFrame has no active geometry column. Choose one with set_geometry.")
+        return index_as_fields(source)
+    if not isinstance(source, str | Path):
+        raise InputError(f"Cannot use a {type(source).__name__} as vectors. Give a path or a GeoDataFrame.")
+    path, named = split_layer(source)
+    with _reading(path):
+        return _read_parquet(path) if _is_parquet(path) else _read_with_gdal(path, named or layer)
+
+
+def layers_of(path: Path) -> list[str]:
+    """The layers that the file offers. Of GPX's five they are those with lines, or else the waypoints."""
+    with _reading(path):
+        if _is_parquet(path):
+            return [path.stem]
+        if path.suffix.lower() == ".gpx":
+            drawn = [name for name in ("tracks", "routes") if _has_features(path, name)]
+            return drawn or ["waypoints"]
+        return _all_layers(_dataset(path))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """The libraries' errors become an InputError, and their warnings ours."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield
+    except InputError:
+        raise
+    except (DataSourceError, DataLayerError, pa.ArrowException, zipfile.BadZipFile, ValueError, OSError) as error:
+        cause = str(error).split(";")[0].rstrip(".")
+        raise InputError(f"Cannot read {path} as vectors: {cause}. Check that it is whole. {FORMATS}") from error
+    messages = [str(warning.message) for warning in caught if warning.category in (UserWarning, RuntimeWarning)]
+    for message in dict.fromkeys(messages):
+        if not message.startswith(M_IS_DROPPED):
+            warn("%s: %s", path.name, message)
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in PARQUET_SUFFIXES
+
+
+def _has_features(path: Path, layer: str) -> bool:
+    return pyogrio.read_info(path, layer=layer, force_feature_count=True)["features"] > 0
+
+
+def _all_layers(dataset: str) -> list[str]:
+    return [name for name, kind in pyogrio.list_layers(dataset) if kind is not None]
+
+
+def _dataset(path: Path) -> str:
+    """GDAL's name for the file. Zipped shapefiles often sit in a folder inside the archive, where it does not look."""
+    if path.suffix.lower() != ".zip":
+        return str(path)
+    inside = pyogrio.vsi_listtree(f"/vsizip/{path.resolve()}")
+    folders = {name.rpartition("/")[0] for name in inside if name.lower().endswith((".shp", ".gdbtable"))}
+    folders = {folder for folder in folders if "__MACOSX" not in folder}
+    return folders.pop() if len(folders) == 1 else str(path)
+
+
+def _require_few_enough(path: Path, count: int) -> None:
+    if count > MAX_FEATURES:
+        raise InputError(f"{path.name} has {count:,} features; the limit is {MAX_FEATURES:,}.")
+
+
+def _read_parquet(path: Path) -> gpd.GeoDataFrame:
+    """The GDAL in pyogrio's wheels has no Parquet driver."""
+    _require_few_enough(path, sum(part.count_rows() for part in pyarrow.parquet.ParquetDataset(path).fragments))
+    frame = gpd.read_parquet(path, to_pandas_kwargs={"types_mapper": _exact_type})
+    return index_as_fields(frame).reset_index(drop=True)
+
+
+def _chosen_layer(path: Path, layer: str | None) -> str:
+    layers = layers_of(path)
+    if not layers:
+        raise InputError(f"{path.name} has no layer with geometries. {FORMATS}")
+    if layer is None and len(layers) == 1:
+        return layers[0]
+    if layer is None or (layer not in layers and layer not in _all_layers(_dataset(path))):
+        raise InputError(f"{path.name} has the layers {', '.join(layers)}. Name one with --layer or as FILE::LAYER.")
+    return layer
+
+
+def _read_with_gdal(path: Path, layer: str | None) -> gpd.GeoDataFrame:
+    dataset = _dataset(path)
+    info = pyogrio.read_info(dataset, layer=_chosen_layer(path, layer))
+    _require_few_enough(path, info["features"])
+    key = info["fid_column"] or ("id" if info["driver"] == "GeoJSON" else "")
+    has_ids = bool(key) and key not in info["fields"]
+    frame = _read_layer(dataset, info, has_ids)
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.ArrowDtype):
+            frame[name] = _codes(frame[name])
+    ids = require_complete(path, dataset, info, len(frame))
+    if info["driver"] == SHAPEFILE and ids is not None:
+        frame.index = ids
+        key = free_name("fid", frame.columns)
+        has_ids = True
+    _mention_assumed_encoding(frame, path, info)
+    first_id = 0 if info["driver"] in IDS_FROM_ZERO else 1
+    are_row_numbers = key in ("fid", "id") and np.array_equal(frame.index, np.arange(len(frame)) + first_id)
+    if has_ids and not are_row_numbers:
+        frame.insert(0, key, frame.index)
+    frame = frame.reset_index(drop=True)
+    frame.attrs[FEATURE_ID] = key if key in frame else first_id
+    return frame
+
+
+def _read_layer(dataset: str, info: Mapping[str, Any], ids_as_index: bool) -> gpd.GeoDataFrame:
+    """Through Arrow, which alone keeps M values, and 64-bit integers beside nulls."""
+    options = {
+        "layer": info["layer_name"],
+        # For a shapefile with no code page, Arrow must be told the encoding that pyogrio's plain path assumes.
+        "encoding": None if _is_recoded(info) else info["encoding"],
+        "fid_as_index": ids_as_index,
+        "use_arrow": True,
+        "arrow_to_pandas_kwargs": {"types_mapper": _codes_or_exact_type},
+    }
+    try:
+        if "geometry" not in info["fields"]:
+            return pyogrio.read_dataframe(dataset, on_invalid="fix", **options)
+    except NotImplementedError:
+        pass  # Shapely has no curves
+    shapes = _straightened(dataset, info["layer_name"])
+    fields = pyogrio.read_dataframe(dataset, read_geometry=False, **options)
+    name = free_name("geometry", fields.columns)
+    return gpd.GeoDataFrame(fields.assign(**{name: shapes}), geometry=name, crs=info["crs"])
+
+
+def _straightened(dataset: str, layer: str) -> np.ndarray:
+    """The geometries alone. Curves come from the plain path, in which GDAL turns them into segments but drops M."""
+    _, table = pyogrio.read_arrow(dataset, layer=layer, columns=[])
+    _, _, linear, _ = pyogrio.raw.read(dataset, layer=layer, columns=[])
+    shapes = shapely.from_wkb(linear, on_invalid="fix")
+    for row, stored in enumerate(table.column(0).to_pylist()):
+        if stored != linear[row]:
+            try:
+                shapes[row] = shapely.from_wkb(stored, on_invalid="fix")
+            except NotImplementedError:
+                if _has_measures(stored):
+                    warnings.warn("Curves become segments, which lose their M values.", stacklevel=1)
+    return shapes
+
+
+def _has_measures(wkb: bytes) -> bool:
+    """ISO adds 2000 to a type's number for M, and 3000 for Z and M."""
+    return int.from_bytes(wkb[1:5], "little" if wkb[0] else "big") > 2000
+
+
+def _is_recoded(info: Mapping[str, Any]) -> bool:
+    return info["driver"] != SHAPEFILE or info["encoding"] == "UTF-8"
+
+
+def _mention_assumed_encoding(frame: gpd.GeoDataFrame, path: Path, info: Mapping[str, Any]) -> None:
+    if _is_recoded(info):
+        return
+    text = (value for name in frame for value in (name, *frame[name]) if isinstance(value, str))
+    example = next((value for value in text if not value.isascii()), None)
+    if example:
+        warn(
+            "%s names no encoding, so it is read as %s. If %r looks wrong, write the right one, such as UTF-8, in %s.",
+            path.name,
+            info["encoding"],
+            example,
+            f"{info['layer_name']}.cpg",
+        )
+
+
+def _exact_type(kind: pa.DataType) -> pd.api.extensions.ExtensionDtype | None:
+    """NumPy would turn integers and booleans that have nulls into floats and objects."""
+    if pa.types.is_integer(kind):
+        return pd.api.types.pandas_dtype(str(kind).replace("uint", "UInt").replace("int", "Int"))
+    return pd.BooleanDtype() if pa.types.is_boolean(kind) else None
+
+
+def _codes_or_exact_type(kind: pa.DataType) -> pd.api.extensions.ExtensionDtype | None:
+    return pd.ArrowDtype(kind) if pa.types.is_dictionary(kind) else _exact_type(kind)
+
+
+def _codes(values: pd.Series) -> pd.api.extensions.ExtensionArray:
+    """GDAL gives a field with a coded-value domain as a dictionary of descriptions, whose indices are the codes."""
+    chunks = values.array.__arrow_array__().chunks
+    codes = pa.chunked_array([chunk.indices for chunk in chunks], values.dtype.pyarrow_dtype.index_type)
+    return codes.to_pandas(types_mapper=_exact_type).array
