@@ -14,6 +14,15 @@ from pyproj import CRS, Geod, Transformer
 
 Bounds = tuple[float, float, float, float]
 
+ROUNDING_PX = 1e-6
+"""Float error that must not add a row or a column to a window."""
+SAME_PLACE_PX = 1e-3
+"""Pixel edges this close are the same edge; files store their transforms with few digits."""
+SAME_SIZE = 0.02
+"""A grid whose pixels are within this share of the wanted size keeps them, so that it need not be resampled."""
+RIM_STEPS = 8
+"""Points along the longer side of a grid, to follow its edge in another CRS."""
+
 
 class Window(NamedTuple):
     """A rectangle of pixels. It may reach past its grid."""
@@ -26,50 +35,61 @@ class Window(NamedTuple):
     @classmethod
     def around(cls, xy: np.ndarray) -> Window:
         """The smallest window that holds (column, row) points."""
-        (left, top), (right, bottom) = np.floor(xy.min(0) + 1e-6), np.ceil(xy.max(0) - 1e-6)
+        left, top = np.floor(xy.min(0) + ROUNDING_PX)
+        right, bottom = np.ceil(xy.max(0) - ROUNDING_PX)
         return cls(int(top), int(left), max(int(bottom - top), 1), max(int(right - left), 1))
 
     @property
     def shape(self) -> tuple[int, int]:
+        """(rows, columns)."""
         return self.height, self.width
 
     @property
     def box(self) -> shapely.Polygon:
+        """The outline in (column, row) coordinates."""
         return shapely.box(self.col, self.row, self.col + self.width, self.row + self.height)
 
     def grown(self, margin: int) -> Window:
+        """With ``margin`` more pixels on every side."""
         return Window(self.row - margin, self.col - margin, self.height + 2 * margin, self.width + 2 * margin)
 
     def snapped(self, step: int) -> Window:
         """Grown so that every edge lies on a multiple of ``step``."""
-        row, col = self.row // step * step, self.col // step * step
-        height, width = self.row + self.height - row, self.col + self.width - col
+        row = self.row // step * step
+        col = self.col // step * step
+        height = self.row + self.height - row
+        width = self.col + self.width - col
         return Window(row, col, height + -height % step, width + -width % step)
 
     def overlap(self, other: Window) -> Window:
         """The shared part; its height or width is 0 if there is none."""
-        row, col = max(self.row, other.row), max(self.col, other.col)
+        row = max(self.row, other.row)
+        col = max(self.col, other.col)
         bottom = min(self.row + self.height, other.row + other.height)
         right = min(self.col + self.width, other.col + other.width)
         return Window(row, col, max(bottom - row, 0), max(right - col, 0))
 
     def cut(self, array: np.ndarray, outer: Window) -> np.ndarray:
         """This window's view of an array whose last two axes cover ``outer``."""
-        row, col = self.row - outer.row, self.col - outer.col
+        row = self.row - outer.row
+        col = self.col - outer.col
         return array[..., row : row + self.height, col : col + self.width]
 
 
 @lru_cache(maxsize=64)
 def transformer(source: str, target: str) -> Transformer:
+    """A cached transformer that takes and gives x first."""
     return Transformer.from_crs(source, target, always_xy=True)
 
 
 @lru_cache(maxsize=64)
 def same_crs(a: str | None, b: str | None) -> bool:
+    """Whether both mean the same coordinates, however they are spelt."""
     return a == b or bool(a and b and CRS(a).equals(CRS(b), ignore_axis_order=True))
 
 
 def crs_name(crs: str | None) -> str:
+    """The authority's code or else the name, for messages."""
     if crs is None:
         return "no CRS"
     authority = CRS(crs).to_authority()
@@ -78,8 +98,10 @@ def crs_name(crs: str | None) -> str:
 
 def apply(transform: Affine, xy: np.ndarray) -> np.ndarray:
     """An affine transform of points on the last axis."""
-    t, x, y = transform, xy[..., 0], xy[..., 1]
-    return np.stack([t.a * x + t.b * y + t.c, t.d * x + t.e * y + t.f], axis=-1)
+    a, b, c, d, e, f = transform[:6]
+    x = xy[..., 0]
+    y = xy[..., 1]
+    return np.stack([a * x + b * y + c, d * x + e * y + f], axis=-1)
 
 
 def reproject(xy: np.ndarray, source: str | None, target: str | None) -> np.ndarray:
@@ -99,38 +121,58 @@ class Grid:
 
     @property
     def window(self) -> Window:
+        """All of the grid."""
         return Window(0, 0, *self.shape)
 
     @property
+    def centre(self) -> np.ndarray:
+        """The middle of the grid as (column, row)."""
+        return np.array(self.shape[::-1]) / 2
+
+    @property
+    def _linear(self) -> np.ndarray:
+        """The transform without its offset."""
+        return np.reshape(self.transform[:6], (2, 3))[:, :2]
+
+    @property
     def unit(self) -> str:
+        """The unit in which lengths are given to the user."""
         return "m" if self.crs else "px"
 
     @cached_property
     def on_earth(self) -> bool:
+        """Whether the CRS has a datum, unlike a site grid."""
         return self.crs is not None and CRS(self.crs).geodetic_crs is not None
 
     @cached_property
     def rim(self) -> np.ndarray:
         """Points around the grid's edge, in its CRS."""
-        box = shapely.segmentize(self.window.box, max(self.shape) / 8)
+        box = shapely.segmentize(self.window.box, max(self.shape) / RIM_STEPS)
         return apply(self.transform, shapely.get_coordinates(box))
 
     @property
     def bounds(self) -> Bounds:
-        (left, bottom), (right, top) = self.rim.min(0), self.rim.max(0)
+        """(left, bottom, right, top) in the grid's CRS."""
+        left, bottom = self.rim.min(0)
+        right, top = self.rim.max(0)
         return float(left), float(bottom), float(right), float(top)
 
     def part(self, window: Window) -> Grid:
+        """The grid of one window."""
         return Grid(self.crs, self.transform @ Affine.translation(window.col, window.row), window.shape)
 
     def tiles(self, size: int) -> list[Window]:
-        rows, cols = (range(0, n, size) for n in self.shape)
+        """Square windows that cover the grid, row by row, cut at its edge."""
+        rows = range(0, self.shape[0], size)
+        cols = range(0, self.shape[1], size)
         return [Window(row, col, size, size).overlap(self.window) for row in rows for col in cols]
 
     def to_pixels(self, xy: np.ndarray, crs: str | None) -> np.ndarray:
+        """Points in ``crs`` as (column, row)."""
         return apply(~self.transform, reproject(xy, crs, self.crs))
 
     def from_pixels(self, xy: np.ndarray, crs: str | None) -> np.ndarray:
+        """(column, row) points in ``crs``."""
         return reproject(apply(self.transform, xy), self.crs, crs)
 
     def covering(self, other: Grid) -> Window:
@@ -144,18 +186,22 @@ class Grid:
         step = ~self.transform @ other.transform
         whole = Affine.translation(round(step.c), round(step.f))
         corners = np.array([[0, 0], [other.shape[1], 0], [0, other.shape[0]]], float)
-        return same_crs(self.crs, other.crs) and np.abs(apply(step, corners) - apply(whole, corners)).max() < 1e-3
+        misfit_px = np.abs(apply(step, corners) - apply(whole, corners)).max()
+        return same_crs(self.crs, other.crs) and misfit_px < SAME_PLACE_PX
 
     def jacobian(self, xy: np.ndarray) -> np.ndarray:
         """Metres (east, north) for a step of one (column, row) at each point: ``(..., 2, 2)``."""
         if not self.on_earth:
             factor = CRS(self.crs).axis_info[0].unit_conversion_factor if self.crs else 1.0
-            return np.broadcast_to(factor * np.reshape(self.transform[:6], (2, 3))[:, :2], (*xy.shape[:-1], 2, 2))
+            return np.broadcast_to(factor * self._linear, (*xy.shape[:-1], 2, 2))
         columns = []
         for step in np.eye(2) / 2:
-            a, b = (self.from_pixels(p, "EPSG:4326") for p in (xy - step, xy + step))
-            azimuth, _, length = Geod(ellps="WGS84").inv(a[..., 0], a[..., 1], b[..., 0], b[..., 1])
-            columns.append(np.stack([length * np.sin(np.radians(azimuth)), length * np.cos(np.radians(azimuth))], -1))
+            start = self.from_pixels(xy - step, "EPSG:4326")
+            end = self.from_pixels(xy + step, "EPSG:4326")
+            azimuth, _, length = Geod(ellps="WGS84").inv(start[..., 0], start[..., 1], end[..., 0], end[..., 1])
+            east = length * np.sin(np.radians(azimuth))
+            north = length * np.cos(np.radians(azimuth))
+            columns.append(np.stack([east, north], axis=-1))
         return np.stack(columns, axis=-1)
 
     def pixel_area(self, xy: np.ndarray) -> np.ndarray:
@@ -164,7 +210,8 @@ class Grid:
 
     @cached_property
     def centre_jacobian(self) -> np.ndarray:
-        return self.jacobian(np.array([self.shape[::-1]]) / 2)[0]
+        """The `jacobian` of the central pixel."""
+        return self.jacobian(self.centre[None])[0]
 
     @property
     def pixel_sides(self) -> tuple[float, float]:
@@ -174,6 +221,7 @@ class Grid:
 
     @property
     def pixel_size(self) -> float:
+        """Side of a square with the central pixel's width times height."""
         return math.sqrt(math.prod(self.pixel_sides))
 
     def upright(self, size: float | None = None) -> Grid:
@@ -181,18 +229,21 @@ class Grid:
 
         Flipped and transposed grids keep their own lattice. Without a CRS there is no north, so rows keep their order.
         """
-        per_unit = np.linalg.norm(
-            self.centre_jacobian @ np.linalg.inv(np.reshape(self.transform[:6], (2, 3))[:, :2]), axis=0
-        )
-        t = self.transform
-        own = np.array([math.hypot(t.a, t.b), math.hypot(t.d, t.e)])
-        step = own if size is None or np.allclose(size / per_unit, own, rtol=0.02, atol=0) else size / per_unit
+        step = np.array([math.hypot(*row) for row in self._linear])
+        if size is not None:
+            metres_per_unit = np.linalg.norm(self.centre_jacobian @ np.linalg.inv(self._linear), axis=0)
+            wanted = size / metres_per_unit
+            if not np.allclose(wanted, step, rtol=SAME_SIZE, atol=0):
+                step = wanted
         left, bottom, right, top = self.bounds
-        shape = max(math.ceil((top - bottom) / step[1] - 1e-3), 1), max(math.ceil((right - left) / step[0] - 1e-3), 1)
-        if self.crs is None and t.e > 0:
+        height = math.ceil((top - bottom) / step[1] - SAME_PLACE_PX)
+        width = math.ceil((right - left) / step[0] - SAME_PLACE_PX)
+        shape = max(height, 1), max(width, 1)
+        if self.crs is None and self.transform.e > 0:
             return Grid(None, Affine(step[0], 0, left, 0, step[1], bottom), shape)
         return Grid(self.crs, Affine(step[0], 0, left, 0, -step[1], top), shape)
 
 
 def extent(bounds: tuple[float, ...] | np.ndarray) -> str:
+    """Bounds in words, for messages."""
     return "x {0:.7g} to {2:.7g}, y {1:.7g} to {3:.7g}".format(*bounds)

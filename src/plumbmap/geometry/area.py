@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -15,13 +15,13 @@ from affine import Affine
 from plumbmap.grid import Window
 
 
-def burn(shapes: Any, window: Window) -> np.ndarray:
+def burn(shapes: Iterable[shapely.Geometry | None], window: Window) -> np.ndarray:
     """Pixels of ``window`` whose centres lie in any of the polygons, given in pixel coordinates."""
-    shapes = [shape for shape in shapes if shape is not None and not shape.is_empty]
-    if not shapes:
+    drawn = [shape for shape in shapes if shape is not None and not shape.is_empty]
+    if not drawn:
         return np.zeros(window.shape, bool)
     transform = Affine.translation(window.col, window.row)
-    return rasterio.features.rasterize(shapes, window.shape, transform=transform, dtype="uint8").view(bool)
+    return rasterio.features.rasterize(drawn, window.shape, transform=transform, dtype="uint8").view(bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +32,11 @@ class Area:
 
     @cached_property
     def tree(self) -> shapely.STRtree:
+        """A spatial index of the polygons."""
         return shapely.STRtree(self.shapes)
 
     def read(self, window: Window) -> np.ndarray:
+        """Which pixels of the window have their centres in a polygon."""
         near = self.shapes[self.tree.query(window.box)]
         return burn(shapely.clip_by_rect(near, *window.grown(1).box.bounds), window)
 

@@ -1,0 +1,125 @@
+"""Shapes of any size and CRS in a grid's pixels: clipped and densified in their own CRS, and only then projected."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import shapely
+
+from plumbmap.geometry.projection import joined_at_seam, metres_per_unit, nearest_turn, segmentized, x_period
+from plumbmap.geometry.shapes import only, simple_parts, valid_parts
+from plumbmap.grid import Grid, Window, apply, reproject, same_crs
+
+LATTICE_CELLS = 32
+"""The window is sampled on this many cells a side to find its extent in another CRS."""
+SEGMENT_PX = 64
+"""A parallel of this length leaves its chord by under a thousandth of a 10 m pixel, and a tenth of a 1 km pixel."""
+ROUND_TRIP_M = 1000
+"""A point that comes back farther off than any change of datum could put it is outside a projection's domain."""
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """A window of a grid, as seen from another CRS."""
+
+    grid: Grid
+    window: Window
+    crs: str | None
+
+    @cached_property
+    def _lattice(self) -> np.ndarray:
+        """Points over the window in the other CRS, continuous across its seam; NaN where it cannot hold them."""
+        left, top, right, bottom = self.window.box.bounds
+        columns = np.linspace(left, right, LATTICE_CELLS + 1)
+        rows = np.linspace(top, bottom, LATTICE_CELLS + 1)
+        pixels = np.stack(np.meshgrid(columns, rows), axis=-1)
+        start = apply(self.grid.transform, pixels)
+        if same_crs(self.crs, self.grid.crs):
+            return start
+        xy = reproject(start, self.grid.crs, self.crs)
+        error = reproject(xy, self.crs, self.grid.crs) - start
+        error[..., 0] = nearest_turn(error[..., 0], 0, x_period(self.grid.crs))
+        held = np.linalg.norm(error, axis=-1) * metres_per_unit(self.grid.crs) < ROUND_TRIP_M
+        xy[~held] = np.nan
+        if held.any():
+            from_centre = np.linalg.norm(pixels[held] - self.grid.centre, axis=-1)
+            xy[..., 0] = nearest_turn(xy[..., 0], xy[held][from_centre.argmin(), 0], x_period(self.crs))
+        return xy
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(left, bottom, right, top) in the other CRS, at most one turn wide. NaN if it cannot hold the window."""
+        lattice = self._lattice
+        if np.isnan(lattice).all():
+            return np.full(4, np.nan)
+        steps = np.concatenate([np.diff(lattice, axis=axis).reshape(-1, 2) for axis in (0, 1)])
+        # One more cell takes in whatever bulges between the points, and a pole.
+        cell = np.nanmax(np.abs(steps), axis=0, initial=0)
+        low = np.nanmin(lattice, axis=(0, 1))
+        high = np.nanmax(lattice, axis=(0, 1))
+        middle = (low + high) / 2
+        half = (high - low) / 2 + cell
+        if period := x_period(self.crs):
+            half[0] = min(half[0], period / 2)
+        return np.concatenate([middle - half, middle + half])
+
+    @property
+    def segment_length(self) -> float:
+        """At most about SEGMENT_PX, in the other CRS's units."""
+        sides = self.bounds[2:] - self.bounds[:2]
+        return float(SEGMENT_PX * sides.min() / min(self.window.shape))
+
+    def _to_pixels(self, xy: np.ndarray, owner: np.ndarray) -> np.ndarray:
+        """Points in pixels, on the turn of the earth where the grid is."""
+        projected = reproject(xy, self.crs, self.grid.crs).copy()
+        period = x_period(self.grid.crs)
+        centre = apply(self.grid.transform, self.grid.centre)[0]
+        if period and same_crs(self.crs, self.grid.crs):
+            projected[:, 0] = _moved_together(projected[:, 0], owner, centre, period)
+        else:
+            projected[:, 0] = nearest_turn(projected[:, 0], centre, period)
+        with np.errstate(invalid="ignore"):
+            return apply(~self.grid.transform, projected)
+
+    def project(self, shapes: np.ndarray) -> np.ndarray:
+        """Vertex for vertex in pixels, in two dimensions; None for shapes that the projection cannot hold."""
+        xy, owner = shapely.get_coordinates(joined_at_seam(shapes, x_period(self.crs)), return_index=True)
+        pixels = self._to_pixels(xy, owner)
+        placed = shapely.set_coordinates(shapely.force_2d(shapes), np.nan_to_num(pixels, posinf=0, neginf=0))
+        placed[owner[~np.isfinite(pixels).all(1)]] = None
+        return placed
+
+    def clip(self, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The valid points, lines and polygons on and around the window, in pixels, and the row of each."""
+        if np.isnan(self.bounds).any():
+            return shapes[:0], np.zeros(0, int)
+        period = x_period(self.crs)
+        shapes = joined_at_seam(shapes, period)
+        shifts = [0, -period, period] if period else [0]
+        pieces = [self._clip_turn(shapes, shift) for shift in shifts]
+        parts = np.concatenate([parts for parts, _ in pieces])
+        rows = np.concatenate([rows for _, rows in pieces])
+        if not same_crs(self.crs, self.grid.crs):
+            parts = segmentized(parts, self.segment_length)
+        parts, source = valid_parts(self.project(parts))
+        order = np.argsort(rows[source], kind="stable")
+        return parts[order], rows[source][order]
+
+    def _clip_turn(self, shapes: np.ndarray, shift: float) -> tuple[np.ndarray, np.ndarray]:
+        """The parts that lie within the bounds once ``shift`` is added to their x."""
+        box = shapely.box(*self.bounds - [shift, 0, shift, 0])
+        near = np.zeros(len(shapes), bool)
+        near[shapely.STRtree(shapes).query(box)] = True
+        parts, rows = valid_parts(shapely.force_2d(only(shapes, near)))
+        crossing = ~shapely.covers(box, shapely.envelope(parts))
+        parts[crossing] = shapely.intersection(parts[crossing], box)
+        parts, source = simple_parts(parts)
+        return shapely.transform(parts, lambda xy: xy + np.array([shift, 0])), rows[source]
+
+
+def _moved_together(x: np.ndarray, owner: np.ndarray, centre: float, period: float) -> np.ndarray:
+    """Each owner's x moved by the same whole periods, so that their mean is within half a period of ``centre``."""
+    means = np.bincount(owner, x) / np.maximum(np.bincount(owner), 1)
+    return x + (nearest_turn(means, centre, period) - means)[owner]
