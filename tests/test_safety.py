@@ -1,19 +1,22 @@
 """Nothing is lost, and nothing looks complete that is not."""
 
-import contextlib
 import json
 import resource
 import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from common import cli, command, raster
+from brief import small_radar
+from common import cli, command
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -21,6 +24,7 @@ import plumbmap
 from plumbmap import InputError, Model, synthetic
 from plumbmap.api.results import Prediction, RefineResult
 from plumbmap.models.packaged import STARTER
+from plumbmap.runs.repeat import EarlierRun
 from plumbmap.settings import PredictSettings, RefineSettings, TrainSettings
 
 VERSION_1 = Path(__file__).parent / "formats" / "1"
@@ -51,6 +55,7 @@ def test_help_and_import_load_neither_torch_nor_gdal():
     code = (
         "import sys, plumbmap.cli; plumbmap.cli.app(['refine', '--help'], standalone_mode=False); print(*sys.modules)"
     )
+    code = "import plumbmap; plumbmap.RefineSettings(); " + code
     words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "--max-shift" in words and not {"torch", "rasterio", "pyogrio"} & set(words)
 
@@ -198,28 +203,63 @@ def test_damaged_foreign_and_newer_models_are_refused(tmp_path):
             Model.load(tmp_path / name)
 
 
-@settings(max_examples=60)
-@given(st.data(), JSON)
-def test_fuzzed_model_metadata_works_or_is_refused(folder, data, value):
-    node = description = json.loads(Model.load(STARTER).description.model_dump_json())
-    while True:
-        key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
-        if not isinstance(node[key], dict | list):
-            break
-        node = node[key]
-    node[key] = value
-    with contextlib.suppress(InputError):
-        image = raster(folder / "tiny.tif", synthetic.flood(32)[0].values, ("VV", "VH"))
-        assert plumbmap.predict(image, starter_with(folder / "fuzzed", description)).probability.max() <= 100
+def leaves(node, route=()):
+    """The route to each value in nested JSON; of a list, only to its first item."""
+    if isinstance(node, dict):
+        return [leaf for key, child in node.items() for leaf in leaves(child, (*route, key))]
+    return leaves(node[0], (*route, 0)) if isinstance(node, list) and node else [route]
 
 
-@settings(max_examples=150)
-@given(st.data(), st.sampled_from([RefineSettings, TrainSettings, PredictSettings]), JSON)
-def test_fuzzed_settings_are_sound_or_refused(folder, data, kind, value):
-    (folder / "s.json").write_text(json.dumps({data.draw(st.sampled_from([*kind.model_fields, "settings"])): value}))
-    with contextlib.suppress(InputError):
-        found = kind.resolve(folder / "s.json", {})
-        assert kind.resolve(json.loads(found.model_dump_json()), {}) == found
+def test_fuzzed_model_metadata_works_or_is_refused(tmp_path):
+    image = small_radar(tmp_path / "tiny.tif", size=32)
+    sound = Model.load(STARTER).description.model_dump_json()
+    outcomes = Counter()
+
+    def probability(route, value):
+        description = json.loads(sound)
+        reduce(getitem, route[:-1], description)[route[-1]] = value
+        return plumbmap.predict(image, starter_with(tmp_path / "fuzzed", description)).probability
+
+    @settings(max_examples=60)
+    @given(st.sampled_from(leaves(json.loads(sound))), JSON)
+    def attempt(route, value):
+        try:
+            assert probability(route, value).max() <= 100
+            outcomes["works"] += 1
+        except InputError:
+            outcomes["refused"] += 1
+
+    attempt()
+    assert outcomes["works"] and outcomes["refused"]
+    usual = plumbmap.predict(image, "starter").probability
+    assert (probability(("credit",), "Someone else") == usual).all()
+    assert probability(("full", "calibration", "offset"), 20).mean() > usual.mean()
+
+
+@pytest.mark.parametrize("kind", [RefineSettings, TrainSettings, PredictSettings])
+def test_fuzzed_settings_are_sound_or_refused(tmp_path, kind):
+    outcomes = Counter()
+
+    def read(values):
+        (tmp_path / "s.json").write_text(json.dumps(values))
+        return kind.resolve(EarlierRun.read(tmp_path / "s.json").settings, {})
+
+    @settings(max_examples=60)
+    @given(st.sampled_from([*kind.model_fields, "settings"]), JSON)
+    def attempt(name, value):
+        try:
+            found = read({name: value})
+        except InputError as error:
+            assert name in str(error)
+            outcomes["refused"] += 1
+        else:
+            assert read(found.model_dump(mode="json")) == found
+            outcomes["sound"] += 1
+
+    attempt()
+    assert outcomes["sound"] and outcomes["refused"]
+    assert read(kind().model_dump(mode="json")) == kind()
+    assert read({"seed": 7, "band_names": ["a", "b"]}) == kind(seed=7, band_names=("a", "b"))
 
 
 def test_version_1_runs_and_models_still_open(tmp_path):

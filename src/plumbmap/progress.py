@@ -8,13 +8,17 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 log = logging.getLogger("plumbmap")
+FEWEST_LOGGED_STEPS = 20
+QUIET_SECONDS = 20
+"""A job logs no progress before it has run this long."""
 
 
 @contextmanager
 def bar(title: str, total: int) -> Iterator[Callable[[], None]]:
     """Yield a function that advances a bar by one. Where there is no terminal, long jobs log each tenth."""
     console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    name = TextColumn("{task.description}", markup=False)
+    columns = [name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()]
     hidden = not (console.is_terminal and log.isEnabledFor(logging.INFO))
     with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
         progress.add_task(title, total=total)
@@ -22,7 +26,8 @@ def bar(title: str, total: int) -> Iterator[Callable[[], None]]:
 
         def advance() -> None:
             progress.advance(task.id)
-            if hidden and total >= 20 and (task.elapsed or 0) > 20 and task.completed % (total // 10) == 0:
+            is_long = total >= FEWEST_LOGGED_STEPS and (task.elapsed or 0) > QUIET_SECONDS
+            if hidden and is_long and task.completed % (total // 10) == 0:
                 log.info("%s: %.0f%%", title, task.percentage)
 
         yield advance

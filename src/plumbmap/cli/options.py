@@ -1,86 +1,125 @@
-"""Options made from the settings classes, and the arguments that several commands share."""
+"""Options made from the settings classes, in the groups that ``--help`` shows, and those that commands share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 from click.core import ParameterSource
+from pydantic.fields import FieldInfo
 
-from plumbmap.errors import InputError
-from plumbmap.settings import Settings
+from plumbmap.settings.base import Group, Settings, group_of, takes_polygons
 
 Decorator = Callable[[Any], Any]
 WHOLE_ITEMS = ("vary", "fix")
 """Repeated options whose values hold commas of their own."""
 
+
+class GroupedOption(click.Option):
+    """An option that belongs under a heading."""
+
+    def __init__(self, *arguments: Any, group: Group, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.group = group
+
+
+class GroupedCommand(click.Command):
+    """A command whose help lists its options under their headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write a section for each group that has options."""
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        for group in Group:
+            members = [option for option in options if getattr(option, "group", Group.MAIN) is group]
+            rows = [row for option in members if (row := option.get_help_record(ctx))]
+            if rows:
+                with formatter.section(group.value):
+                    formatter.write_dl(rows)
+
+
+def command(name: str, usage: str = "") -> Callable[[Callable[..., None]], click.Command]:
+    """Declare a command. ``usage`` spells out the arguments that it takes as one list of files."""
+    return click.command(name, cls=GroupedCommand, options_metavar=f"[OPTIONS] {usage}".strip())
+
+
+def option(*names: str, group: Group = Group.MAIN, **how: Any) -> Decorator:
+    """Declare an option that is no setting. ``how`` is passed on to click."""
+    return click.option(*names, cls=GroupedOption, group=group, **how)
+
+
 files = click.argument("files", nargs=-1, metavar="")
-bands = click.option(
-    "--band", multiple=True, metavar="NAME=FILE", help="One band's file, in place of IMAGE. Repeat it."
+bands = option(
+    "--band",
+    group=Group.IMAGE,
+    multiple=True,
+    metavar="NAME=FILE",
+    help="One band's file, in place of IMAGE or beside it. Repeat it.",
 )
-zones = click.option("--zones", metavar="FILE", help="Polygons to total the areas by.")
-exclude = click.option("--exclude", metavar="FILE", help="Polygons or a mask of ground to report as not observed.")
+zones = option("--zones", metavar="FILE", help="Polygons to total the areas by.")
+exclude = option("--exclude", metavar="FILE", help="Polygons or a mask of ground to report as not observed.")
 
 
 def output(default: str | None = None) -> Decorator:
-    text = "Output folder." + f" [default: {default}]" * bool(default)
-    folder = click.option("-o", "--out", metavar="DIR", required=default is None, help=text)
-    overwrite = click.option("--overwrite", is_flag=True, help="Replace the results in the output folder.")
+    """``--out`` and ``--overwrite``. Without a ``default`` to show, the folder is required."""
+    text = f"Output folder. [default: {default}]" if default else "Output folder."
+    folder = option("-o", "--out", metavar="DIR", required=default is None, help=text)
+    overwrite = option("--overwrite", is_flag=True, help="Replace an earlier run's files in the output folder.")
     return lambda function: folder(overwrite(function))
 
 
 def settings(kind: type[Settings]) -> Decorator:
+    """An option for each setting of ``kind``, and ``--settings``."""
+    saved = option("--settings", metavar="FILE", help="A run.json to repeat, or JSON settings to start from.")
+
     def decorate(function: Any) -> Any:
-        function = click.option("--settings", metavar="FILE", help="A run.json, or JSON settings, to start from.")(
-            function
-        )
-        for name, field in reversed(kind.model_fields.items()):
-            flag, annotation = "--" + name.replace("_", "-"), field.annotation
-            if get_origin(annotation) in (Union, UnionType):
-                annotation = get_args(annotation)[0]
-            text = field.description or ""
-            how: dict[str, Any] = {"type": annotation}
-            if annotation is bool:
-                flag, how = flag + f"/--no-{flag[2:]}" * field.default, {"is_flag": True}
-            elif get_origin(annotation) is Literal:
-                how = {"type": click.Choice(get_args(annotation))}
-            elif get_origin(annotation) is tuple:
-                how = {"multiple": True, "metavar": "TEXT" if name in WHOLE_ITEMS else "A,B"}
-                text += f" From: {', '.join(choices)}." if (choices := get_args(get_args(annotation)[0])) else ""
-            if field.default not in (None, (), False):
-                text += f" [default: {field.default[0] if isinstance(field.default, tuple) else field.default}]"
-            function = click.option(flag, name, help=text, **how)(function)
+        function = saved(function)
+        for name, field in reversed(kind.in_help_order().items()):
+            function = _option_for(name, field)(function)
         return function
 
     return decorate
 
 
-def typed(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Only what the user gave, so that defaults do not override ``--settings``."""
+def _option_for(name: str, field: FieldInfo) -> Decorator:
+    word = name.replace("_", "-")
+    flag = f"--{word}"
+    text = field.description or ""
+    annotation = field.annotation
+    if get_origin(annotation) in (Union, UnionType):
+        annotation = get_args(annotation)[0]
+
+    how: dict[str, Any]
+    if takes_polygons(field):
+        how = {"metavar": "FILE"}
+    elif annotation is bool:
+        how = {"is_flag": True}
+        if field.default:
+            flag += f"/--no-{word}"
+    elif get_origin(annotation) is Literal:
+        how = {"type": click.Choice(get_args(annotation))}
+    elif get_origin(annotation) is tuple:
+        how = {"multiple": True, "metavar": "TEXT" if name in WHOLE_ITEMS else "A,B"}
+        if choices := get_args(get_args(annotation)[0]):
+            text += f" From: {', '.join(choices)}."
+    else:
+        how = {"type": annotation}
+
+    if field.default not in (None, ()) and field.default is not False:
+        shown = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+        text += f" [default: {shown}]"
+    return option(flag, name, group=group_of(field), help=text, **how)
+
+
+def typed(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Only what the user typed, so that defaults do not override ``--settings``."""
     context = click.get_current_context()
-    given = {
-        name: value for name, value in options.items() if context.get_parameter_source(name) != ParameterSource.DEFAULT
-    }
-    for name, value in given.items():
+    given = {}
+    for name, value in values.items():
+        if context.get_parameter_source(name) is ParameterSource.DEFAULT:
+            continue
         if isinstance(value, tuple) and name not in WHOLE_ITEMS:
-            given[name] = [item.strip() for text in value for item in text.split(",") if item.strip()]
+            value = [item.strip() for text in value for item in text.split(",") if item.strip()]
+        given[name] = value
     return given
-
-
-def image(paths: Sequence[str], band: Sequence[str]) -> Any:
-    named = []
-    for item in band:
-        name, _, path = item.partition("=")
-        if not name or not path:
-            raise InputError(f"--band takes NAME=FILE, not {item!r}.")
-        named.append({name: path})
-    return paths[0] if len(paths) == 1 and not named else [*paths, *named]
-
-
-def image_and_labels(paths: Sequence[str], band: Sequence[str]) -> tuple[Any, str | None]:
-    """The last path is the labels, if any image is left without it."""
-    if paths and (len(paths) > 1 or band):
-        return image(paths[:-1], band), paths[-1]
-    return image(paths, band), None

@@ -1,37 +1,92 @@
-"""Closing summaries."""
+"""Closing summaries. Names come from the user's files, so no text is read as markup or as a terminal's codes."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from plumbmap.runs.result import Result
+
+CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+UNWRAPPED_WIDTH = 10_000
+"""Columns where there is no terminal, so that a row stays one line for grep."""
+MOST_ZONES = 20
+AREA_COLUMNS = 5
+"""The zone, its three extents and its unobserved ground."""
 
 
 def text(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(text, value)) or "-"
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
     return "-" if value is None else str(value)
 
 
-def pairs(values: Mapping[str, Any], indent: str = "") -> None:
-    width = max(map(len, values), default=0) + 2
+def without_controls(line: str) -> str:
+    """With a space for each character that a terminal would act on."""
+    return CONTROLS.sub(" ", line)
+
+
+def pairs(values: Mapping[str, object]) -> None:
+    """Print names and values. A mapping among the values is a section of its own."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in _indented(values, ""):
+        grid.add_row(without_controls(name), value)
+    _print(grid)
+
+
+def table(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) -> None:
+    """Print the ``columns`` of ``rows``, the first to the left and the others to the right."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, name in enumerate(columns):
+        grid.add_column(name, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(_cell(row.get(name)) for name in columns))
+    _print(grid)
+
+
+def areas(rows: Sequence[Mapping[str, object]]) -> None:
+    """Print the total and the first zones of a map's areas, if it has any."""
+    if not rows:
+        return
+    total, *zones = rows
+    table([total, *zones[:MOST_ZONES]], list(total)[:AREA_COLUMNS])
+    if len(zones) > MOST_ZONES:
+        _print(f"areas.csv has {len(zones) - MOST_ZONES} more zones.")
+
+
+def closing(result: Result[Any]) -> None:
+    """Say where the results are."""
+    line = f"Results are in {result.folder} ({result.run['timings']['total']:.0f} s)."
+    _print(without_controls(line), soft_wrap=True)
+
+
+def _indented(values: Mapping[str, object], indent: str) -> Iterator[tuple[str, str]]:
     for name, value in values.items():
-        if isinstance(value, dict):
-            click.echo(f"{indent}{name}")
-            pairs(value, indent + "  ")
+        if isinstance(value, Mapping):
+            yield indent + name, ""
+            yield from _indented(value, indent + "  ")
         else:
-            click.echo(f"{indent}{name:<{width}}{text(value)}")
+            yield indent + name, _cell(value)
 
 
-def table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
-    cells = [list(columns), *([text(row.get(name)) for name in columns] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    for row in cells:
-        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
+def _cell(value: object) -> str:
+    if not isinstance(value, list):
+        return without_controls(text(value))
+    items = [_cell(item) for item in value]
+    are_sentences = all(item.endswith(".") for item in items)
+    return ("\n" if are_sentences else ", ").join(items) or "-"
 
 
-def closing(result: Any) -> None:
-    click.echo(f"Results are in {result.folder} ({result.run['timings']['total']:.0f} s).")
+def _print(content: Table | str, soft_wrap: bool = False) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = UNWRAPPED_WIDTH
+    console.print(content, soft_wrap=soft_wrap)

@@ -11,17 +11,22 @@ from typing import Any
 
 import plumbmap
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+# The numbers of mallopt's parameters, from glibc's malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+MAPPED_FROM_BYTES = 12 * 2**20
+"""A tile's largest arrays stay out of the heap, which they would fragment."""
+KEPT_FREE_BYTES = 192 * 2**20
+"""The memory of the others is used again, rather than handed back after each tile."""
 
 
 def tuned(name: str, callback: Callable[..., None], /, **given: Any) -> None:
     """Load the function ``name``, and run its command."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks Linux for huge pages, and meets fewer faults
     if platform.libc_ver()[0] == "glibc":
-        # A tile's largest arrays stay out of the heap, which they would fragment. The others' memory is used again.
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 12 * 2**20)
-        mallopt(M_TRIM_THRESHOLD, 192 * 2**20)
+        mallopt(M_MMAP_THRESHOLD, MAPPED_FROM_BYTES)
+        mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES)
     # The collector would spend a second searching the libraries' objects, which live until the end.
     gc.disable()
     getattr(plumbmap, name)

@@ -40,7 +40,8 @@ class Publisher:
         """The files that must go before ``names`` can be written. Refuses if one is an input or is the user's."""
         targets = {self.folder / name for name in names}
         inner_folders = {target.parent for target in targets} - {self.folder}
-        earlier = {path for folder in (self.folder, *inner_folders) for path in _written_in(folder)}
+        unlinked = [folder for folder in inner_folders if not folder.is_symlink()]
+        earlier = {path for folder in (self.folder, *unlinked) for path in _written_in(folder)}
         interrupted = self._interrupted()
         ours = earlier | interrupted
         in_the_way = {path for path in targets if os.path.lexists(path)}

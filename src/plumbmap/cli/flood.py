@@ -1,0 +1,28 @@
+"""``plumbmap flood``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import plumbmap
+from plumbmap.cli import arguments, options, printing
+from plumbmap.settings import FloodSettings
+
+
+@options.command("flood", "(IMAGE | TABLE.csv)")
+@options.files
+@options.output()
+@options.bands
+@options.option("--normal-water", metavar="FILE", help="Permanent water: a raster, polygons or an earlier result.")
+@options.exclude
+@options.zones
+@options.option("--model", metavar="FILE", help="Your own model. Default: the packaged one.")
+@options.settings(FloodSettings)
+def command(files: tuple[str, ...], band: tuple[str, ...], **given: Any) -> None:
+    """Map water in a Sentinel-1 scene, with maps to print.
+
+    IMAGE is a terrain-corrected file, several, or a product folder.
+    """
+    result = plumbmap.flood(arguments.image(files, band), **options.typed(given))
+    printing.areas(result.summary.get("areas", []))
+    printing.closing(result)
