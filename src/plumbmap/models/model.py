@@ -93,8 +93,11 @@ class Model:
     description: Description
     network: Network
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, *, half: bool = False) -> bytes:
+        """The file's content. With ``half`` the kernels are stored in float16, which halves it."""
         weights = {name: tensor.cpu().contiguous() for name, tensor in self.network.state_dict().items()}
+        if half:
+            weights |= {name: tensor.half() for name, tensor in weights.items() if tensor.ndim == 4}
         return safetensors.torch.save(weights, metadata={"plumbmap": self.description.model_dump_json()})
 
     def save(self, path: str | Path) -> None:

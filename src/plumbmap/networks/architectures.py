@@ -1,4 +1,4 @@
-"""The trunks: our compact U-Net, and the U-Net and DeepLabv3+ of He et al. (section 6.1)."""
+"""The trunks: our compact U-Net, a residual one for packaged models, and He et al.'s two (section 6.1)."""
 
 from __future__ import annotations
 
@@ -84,6 +84,56 @@ class Compact(Trunk):
         return x
 
 
+class Shortcut(nn.Module):
+    """ResNet's basic block: ``relu(second(first(x)) + x)``. One that widens also halves the resolution."""
+
+    def __init__(self, make: MakeLayer, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = 1 if inputs == outputs else 2
+        self.first = make(inputs, outputs, stride=stride)
+        self.second = make(outputs, outputs, linear=True)
+        self.bypass = nn.Identity() if stride == 1 else make(inputs, outputs, 1, stride=stride, linear=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.second(self.first(x)) + self.bypass(x)).relu_()
+
+
+class Residual(Trunk):
+    """The stem and first five blocks of a ResNet-18, so that it can start from ImageNet, under a light decoder."""
+
+    def __init__(self, make: MakeLayer, inputs: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        fine, middle, deep = widths
+        decoder = (3 * fine // 8, 3 * fine // 4, 3 * middle // 4)
+        self.width = decoder[0]
+        self.shrink = 2
+        self.stride = 16
+        self.halo = 112
+        self.decoder_halo = 16
+        self.stages = nn.ModuleList([
+            make(inputs, fine, 7, stride=2),
+            nn.Sequential(nn.MaxPool2d(3, 2, 1), Shortcut(make, fine, fine), Shortcut(make, fine, fine)),
+            nn.Sequential(Shortcut(make, fine, middle), Shortcut(make, middle, middle)),
+            nn.Sequential(Shortcut(make, middle, deep)),
+        ])  # fmt: skip
+        self.skip = nn.ModuleList(make(a, b, 1) for a, b in zip((fine, fine, middle), decoder))
+        self.narrow = nn.ModuleList(make(a, b, 1) for a, b in zip((*decoder[1:], deep), decoder))
+        self.merge = nn.ModuleList(make(a, a) for a in decoder)
+
+    def encoded(self, x: Tensor) -> list[Tensor]:
+        levels = []
+        for stage in self.stages:
+            x = stage(x)
+            levels.append(x)
+        return levels
+
+    def decoded(self, levels: list[Tensor]) -> Tensor:
+        x = levels.pop()
+        for skip, narrow, merge in zip(reversed(self.skip), reversed(self.narrow), reversed(self.merge)):
+            x = merge(F.interpolate(narrow(x), scale_factor=2.0) + skip(levels.pop()))
+        return x
+
+
 class UNet(Trunk):
     """The 2 x 2 transposed convolutions are written as their equal, a 1 x 1 convolution and a pixel shuffle."""
 
@@ -132,10 +182,15 @@ class DeepLab(Trunk):
         return F.interpolate(self.decoder(merged), scale_factor=self.stride / 4, mode="bilinear")
 
 
-TRUNKS: dict[str, type[Compact | UNet | DeepLab]] = {"compact": Compact, "unet": UNet, "deeplab": DeepLab}
+TRUNKS: dict[str, Callable[[MakeLayer, int, Sequence[int]], Trunk]] = {
+    "compact": Compact,
+    "residual": Residual,
+    "unet": UNet,
+    "deeplab": DeepLab,
+}
 
 
 def widths_of(name: str, levels: int) -> tuple[int, ...]:
     """The published networks have their published size; ``levels`` applies to the compact one."""
-    published = {"unet": (32, 64, 128, 256, 512, 1024), "deeplab": (32, 64, 128, 256)}
+    published = {"residual": (64, 128, 256), "unet": (32, 64, 128, 256, 512, 1024), "deeplab": (32, 64, 128, 256)}
     return published.get(name, (16, 32, 48, 64, 96, 96)[:levels])

@@ -17,7 +17,8 @@ class Layer(nn.Module):
 
     In training mode its noise is drawn afresh for each batch. For prediction, `drawn` fixes one draw of the weights.
     Dropout acts on whole input channels, so that it too is a draw of the weights and every tile can share it.
-    With ``cell``, squares of that many pixels a side are first stacked into channels.
+    With ``cell``, squares of that many pixels a side are first stacked into channels. A ``linear`` layer keeps
+    its batch norm but has no ReLU.
     """
 
     def __init__(
@@ -30,11 +31,15 @@ class Layer(nn.Module):
         rate: float = 0.0,
         dilation: int = 1,
         cell: int = 1,
+        stride: int = 1,
+        linear: bool = False,
         head: bool = False,
     ) -> None:
         super().__init__()
-        self.cell, inputs = cell, inputs * cell**2
-        self.conv = nn.Conv2d(inputs, outputs, size, padding=dilation * (size // 2), dilation=dilation, bias=head)
+        self.cell = cell
+        self.relu = not (head or linear)
+        inputs *= cell**2
+        self.conv = nn.Conv2d(inputs, outputs, size, stride, dilation * (size // 2), dilation, bias=head)
         self.norm = None if head else nn.BatchNorm2d(outputs)
         self.generator: torch.Generator | None = None  # a trainer's own, so that two can run side by side
         self.rate = rate if noise == "dropout" else 0.0
@@ -50,8 +55,10 @@ class Layer(nn.Module):
         if self.training and self.rate:
             kept = x.new_empty((*x.shape[:2], 1, 1)).bernoulli_(1 - self.rate, generator=self.generator)
             x = x * (kept / (1 - self.rate))
-        x = F.conv2d(x, weight, self.conv.bias, padding=self.conv.padding, dilation=self.conv.dilation)
-        return x if self.norm is None else F.relu(self.norm(x), inplace=True)
+        x = F.conv2d(x, weight, self.conv.bias, self.conv.stride, self.conv.padding, self.conv.dilation)
+        if self.norm is not None:
+            x = self.norm(x)
+        return F.relu(x, inplace=True) if self.relu else x
 
     def kl(self, prior_std: float) -> Tensor:
         """KL divergence from the weights' distribution to a zero-mean normal prior, summed over weights."""
@@ -63,7 +70,9 @@ class Layer(nn.Module):
     @torch.no_grad()
     def drawn(self, generator: torch.Generator | None) -> Fixed:
         """A deterministic layer with batch norm folded in: one draw of the weights, or their mean if None."""
-        weight, bias, norm = self.conv.weight.clone(), self.conv.bias, self.norm
+        weight = self.conv.weight.clone()
+        bias = self.conv.bias
+        norm = self.norm
         if generator is not None and self.log_std is not None:
             weight += self.log_std.exp() * torch.randn(weight.shape, generator=generator).to(weight.device)
         if generator is not None and self.rate:
@@ -74,7 +83,9 @@ class Layer(nn.Module):
             weight, bias = nn.utils.fuse_conv_bn_weights(weight, bias, mean, variance, norm.eps, norm.weight, norm.bias)
         # Stacking cells into channels is slow, and equals a stride with a wider kernel.
         weight = F.pixel_shuffle(weight.contiguous(), self.cell)
-        return Fixed(weight, cast(Tensor, bias).clone(), self.cell, self.conv.dilation[0], norm is not None)
+        stride = self.cell * self.conv.stride[0]
+        padding = self.cell * int(self.conv.padding[0])
+        return Fixed(weight, cast(Tensor, bias).clone(), stride, padding, self.conv.dilation[0], self.relu)
 
 
 class Fixed(nn.Module):
@@ -83,13 +94,15 @@ class Fixed(nn.Module):
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, weight: Tensor, bias: Tensor, stride: int, dilation: int, relu: bool) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, stride: int, padding: int, dilation: int, relu: bool) -> None:
         super().__init__()
         self.register_buffer("weight", weight.contiguous(memory_format=torch.channels_last))
         self.register_buffer("bias", bias)
-        self.stride, self.dilation, self.relu = stride, dilation, relu
+        self.stride = stride
+        self.padding = padding
+        self.dilation = dilation
+        self.relu = relu
 
     def forward(self, x: Tensor) -> Tensor:
-        padding = self.dilation * (self.weight.shape[-1] - self.stride) // 2
-        x = F.conv2d(x, self.weight, self.bias, self.stride, padding, self.dilation)
+        x = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation)
         return x.relu_() if self.relu else x

@@ -17,12 +17,19 @@ class Predictor:
     """Draws depend on the seed alone, so every tile sees the same weights. Safe to share between threads."""
 
     def __init__(self, network: Network, classes: int, samples: int = 32, seed: int = 0, mixed: bool = False) -> None:
-        self.network, self.classes, self.samples, self.seed, self.mixed = network, classes, samples, seed, mixed
+        self.network = network
+        self.classes = classes
+        self.samples = samples
+        self.seed = seed
+        self.mixed = mixed
         self.kind = network.architecture.uncertainty
-        self.device = network.head.conv.weight.device
         self.mean = network.drawn()
         with mixed_precision(self.device, mixed):
             self.dtype = torch.bfloat16 if torch.is_autocast_enabled(self.device.type) else torch.float32
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.head.conv.weight.device
 
     @torch.inference_mode()
     def draws(self, x: Tensor, trim: Trim = WHOLE) -> Iterator[Tensor]:
