@@ -61,7 +61,9 @@ def test_help_gives_every_parameter_its_type_default_and_meaning(name):
 @pytest.mark.parametrize("name", SETTINGS)
 def test_docstring_examples_run(name, tmp_path, monkeypatch, small_scenes):
     monkeypatch.chdir(tmp_path)
-    example = doctest.DocTestParser().get_doctest(getattr(plumbmap, name).__doc__, {"plumbmap": plumbmap}, name, None, 0)
+    example = doctest.DocTestParser().get_doctest(
+        getattr(plumbmap, name).__doc__, {"plumbmap": plumbmap}, name, None, 0
+    )
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted > 0
     assert failed == 0

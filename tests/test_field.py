@@ -4,9 +4,11 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plumbmap.alignment import evidence
-from plumbmap.alignment.displacement import Design, Displacement, Sites, cover
+from plumbmap.alignment.discs import cover
+from plumbmap.alignment.displacement import Design, Displacement, Sites
 from plumbmap.alignment.kernel import Kernel, Pairs, Places
+from plumbmap.alignment.likelihood import PROFILE_STEP_PX, ProfileModel, offsets, ratios
+from plumbmap.alignment.propagation import Likelihoods, propagate
 from plumbmap.alignment.soft_labels import nearest, within
 from plumbmap.geometry.area import burn
 from plumbmap.grid import Window
@@ -86,18 +88,18 @@ def test_the_kernel_gradient_is_right():
 
 def test_two_parallel_candidates_do_not_average():
     xy = np.column_stack([np.arange(60) * 6.0, np.zeros(60)])
-    steps = evidence.offsets(12, evidence.PROFILE_STEP_PX)
+    steps = offsets(12, PROFILE_STEP_PX)
     scores = np.tile(-np.minimum((steps - 6) ** 2, (steps + 6) ** 2) / 2, (60, 1))
     scores[:15] = -((steps - 6) ** 2) / 2
-    seen = evidence.Evidence(evidence.Reading().likelihood(evidence.ratios(scores)), np.ones((0, 3, 3)))
+    seen = Likelihoods(ProfileModel().likelihood(ratios(scores)), np.ones((0, 3, 3)))
     prior = Displacement.prior(Design(places(xy), np.tile([0.0, 1.0], (60, 1)), cover(xy), KERNEL, LAYER_STD))
-    mean = evidence.propagate(prior, seen, np.zeros(60, bool), 12).mean(places(xy))
+    mean = propagate(prior, seen, np.zeros(60, bool), 12).mean(places(xy))
     assert np.abs(mean[:, 1] - 6).max() < 0.7
 
 
 @given(st.floats(-5, 5), st.floats(0.01, 200))
 def test_a_flat_profile_says_nothing(mean, variance):
-    flat = evidence.Evidence(np.ones((1, 41), np.float32), np.ones((0, 3, 3)))
+    flat = Likelihoods(np.ones((1, 41), np.float32), np.ones((0, 3, 3)))
     assert flat.sites(np.array([mean]), np.array([variance])).precision[0] < 1e-5
 
 

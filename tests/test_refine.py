@@ -11,10 +11,10 @@ from common import CRS, QUICK, best, iou, raster
 
 import plumbmap
 from plumbmap import synthetic
+from plumbmap.alignment.estimate import Estimate
 from plumbmap.geometry.area import burn
 from plumbmap.grid import Window
 from plumbmap.refinement.plan import make_plan
-from plumbmap.refinement.targets import Lessons
 from plumbmap.scenes.images import open_scene
 from plumbmap.settings import RefineSettings
 
@@ -114,11 +114,12 @@ def test_locking_following_selecting_and_draping(refined, streams, image):
 def test_unlabelled_ground_is_taught_only_where_labels_are_complete(streams, image, tmp_path):
     for complete in (None, "all"):
         plan = make_plan(open_scene(image), streams.labels[:13], "a", RefineSettings(complete=complete, **QUICK), None)
-        rounds, taught = plan.rounds(tmp_path), np.zeros((320, 320), bool)
-        lessons = Lessons(rounds.estimate, rounds.survey, 1, True, plan.layout.roles.half_width)
-        for block in rounds.survey.blocks:
+        method = plan.method(tmp_path)
+        taught = np.zeros((320, 320), bool)
+        data = method.learner.training_set(Estimate.unmoved(plan.layout, 4), plan.layout.roles.half_width)
+        for block, patch in data.patches.items():
             inside = block.window.overlap(plan.scene.grid.window)
-            inside.cut(taught, plan.scene.grid.window)[:] |= inside.cut(lessons.patch(block).weight, block.window)
+            inside.cut(taught, plan.scene.grid.window)[:] |= inside.cut(patch.weight, block.window)
         assert taught[:, 210:].any() == bool(complete)
 
 

@@ -7,7 +7,7 @@ and there is no seam. The whole-layer shift is one constant shared by all discs.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,43 +16,16 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.spatial import cKDTree
 
+from plumbmap.alignment.discs import RIM, Disc, disjoint
 from plumbmap.alignment.kernel import Kernel, Pairs, Places
 
-DISC_STATIONS = 192
-CORE, RIM = 0.55, 0.85
-"""Every station is within CORE of some disc's radius from its centre. A disc has no say beyond RIM."""
 BLIND = 1e-6
-"""The precision of a station that sees nothing."""
+"""The precision, per square pixel, of a station that sees nothing."""
 KEPT_DISCS = 1000
-
-
-class Disc(NamedTuple):
-    centre: np.ndarray
-    radius: float
-    members: np.ndarray
-
-    def weight(self, xy: np.ndarray) -> np.ndarray:
-        return np.maximum(1 - ((xy - self.centre) ** 2).sum(1) / (RIM * self.radius) ** 2, 0) ** 3
-
-
-def cover(xy: np.ndarray, size: int = DISC_STATIONS) -> list[Disc]:
-    """Discs chosen in order of position, so that the order of features does not matter."""
-    if len(xy) <= 3 * size:
-        return [Disc(np.zeros(2), np.inf, np.arange(len(xy)))]
-    tree, covered, discs = cKDTree(xy), np.zeros(len(xy), bool), []
-    for i in np.lexsort(xy.round(3).T):
-        if not covered[i]:
-            # The first uncovered station is at the edge of what is left; a centre further in covers more.
-            distance, near = tree.query(xy[i], size)
-            open_ = near[(distance <= 0.7 * CORE * distance[-1]) & ~covered[near]]
-            for centre in (xy[open_[-1]] if len(open_) else xy[i], xy[i]):
-                distance, members = tree.query(centre, size)
-                radius = max(distance[-1], 16.0)
-                if np.linalg.norm(centre - xy[i]) <= CORE * radius:
-                    break
-            covered[members[distance <= CORE * radius]] = True
-            discs.append(Disc(centre, radius, members))
-    return discs
+"""Discs whose prior covariance stays in memory between sweeps: 300 MB at most."""
+PLACES_AT_ONCE = 2048
+HYPERPRIOR = np.array([1.5, 0.7, 1.5, 0.5, 1.5, 1.5, 1.5, 0.5])
+"""Standard deviation of the logarithm of each of the kernel's parameters: sizes are vaguer than lengths."""
 
 
 class Sites(NamedTuple):
@@ -62,7 +35,7 @@ class Sites(NamedTuple):
     precision: np.ndarray
 
 
-class Layer(NamedTuple):
+class LayerShift(NamedTuple):
     """Mean and covariance of the whole-layer shift."""
 
     mean: np.ndarray
@@ -80,7 +53,9 @@ class Design:
     layer_std: float
 
     def gram(self, disc: Disc) -> np.ndarray:
-        places, normals = self.places[disc.members], self.normals[disc.members]
+        """The prior covariance of what a disc's stations see."""
+        places = self.places[disc.members]
+        normals = self.normals[disc.members]
         return self.kernel.covariance(Pairs.of(places, places), apparent=True) * (normals @ normals.T)
 
     @cached_property
@@ -89,7 +64,8 @@ class Design:
 
     def inverses(self, sites: Sites) -> Iterator[tuple[Disc, np.ndarray]]:
         for i, disc in enumerate(self.discs):
-            yield disc, _inverse(self.kept[i] if i < KEPT_DISCS else self.gram(disc), sites.precision[disc.members])[0]
+            gram = self.kept[i] if i < KEPT_DISCS else self.gram(disc)
+            yield disc, _inverse(gram, sites.precision[disc.members])[0]
 
     @cached_property
     def total_weight(self) -> np.ndarray:
@@ -115,7 +91,7 @@ class Displacement:
         return Displacement(self.design, sites)
 
     @property
-    def layer(self) -> Layer:
+    def layer(self) -> LayerShift:
         return self._left_out[0]
 
     @property
@@ -124,53 +100,82 @@ class Displacement:
         return self._left_out[1:]
 
     @cached_property
-    def _left_out(self) -> tuple[Layer, np.ndarray, np.ndarray]:
-        design, sites = self.design, self.sites
-        columns = np.column_stack([design.normals, sites.value])
-        surprise, variance, moments = np.zeros_like(columns), np.zeros(len(columns)), np.zeros((3, 3))
-        for disc, inverse in design.inverses(sites):
+    def _left_out(self) -> tuple[LayerShift, np.ndarray, np.ndarray]:
+        """The whole-layer shift, and the cavity's mean and variance.
+
+        With K the prior covariance of the stations, y the sites' values, t their precisions and A = K + diag(1/t),
+        leaving station i out gives (Rasmussen and Williams 2006, Eq. 5.12)
+
+            y_i - mean_i = [A⁻¹ y]_i / [A⁻¹]_ii,        variance_i = 1 / [A⁻¹]_ii - 1 / t_i.
+
+        The shift s enters as N s, where N holds the normals. Its posterior is (their section 2.7)
+
+            C = (Nᵀ A⁻¹ N + I / layer_std²)⁻¹,           s = C Nᵀ A⁻¹ y.
+
+        Station i has the leverage h_i = r_i C r_iᵀ [A⁻¹]_ii on it, where r_i = [A⁻¹ N]_i / [A⁻¹]_ii. Leaving that out
+        too divides the residual by 1 - h_i.
+        """
+        design = self.design
+        precision = self.sites.precision
+        columns = np.column_stack([design.normals, self.sites.value])
+        residuals = np.zeros_like(columns)
+        variance = np.zeros(len(columns))
+        moments = np.zeros((3, 3))
+        for disc, inverse in design.inverses(self.sites):
             own = disc.members
             share = disc.weight(design.places.xy[own]) / design.total_weight[own]
-            solved, diagonal = inverse @ columns[own], np.diag(inverse)
-            surprise[own] += (share / diagonal)[:, None] * solved
-            variance[own] += share * (1 / diagonal - 1 / sites.precision[own])
+            solved = inverse @ columns[own]
+            diagonal = np.diag(inverse)
+            residuals[own] += (share / diagonal)[:, None] * solved
+            variance[own] += share * (1 / diagonal - 1 / precision[own])
             moments += share.mean() * columns[own].T @ solved
         covariance = np.linalg.inv(moments[:2, :2] + np.eye(2) / design.layer_std**2)
-        layer, lever = Layer(covariance @ moments[:2, 2], covariance), surprise[:, :2]
-        # The station's own share in the whole-layer shift is left out too.
+        shift = covariance @ moments[:2, 2]
+        lever = residuals[:, :2]
         variance = np.maximum(variance, 1e-6)
-        share = np.minimum(((lever @ covariance) * lever).sum(1) / (variance + 1 / sites.precision), 0.99)
-        mean = sites.value - (surprise[:, 2] - lever @ layer.mean) / (1 - share)
-        return layer, mean, (variance + share / sites.precision) / (1 - share)
+        leverage = ((lever @ covariance) * lever).sum(1) / (variance + 1 / precision)
+        leverage = np.minimum(leverage, 0.99)
+        mean = self.sites.value - (residuals[:, 2] - lever @ shift) / (1 - leverage)
+        return LayerShift(shift, covariance), mean, (variance + leverage / precision) / (1 - leverage)
 
     def mean(self, places: Places) -> np.ndarray:
-        """The displacement at each place."""
-        total, weights = np.zeros((len(places), 2)), np.full(len(places), 1e-9)
-        residual = self.sites.value - self.design.normals @ self.layer.mean
+        """The displacement at each place: s + k A⁻¹ (y - N s), where k is its prior covariance with the stations."""
+        normals = self.design.normals
+        residual = self.sites.value - normals @ self.layer.mean
+        total = np.zeros((len(places), 2))
+        weights = np.full(len(places), 1e-9)
         for own, inverse, near, weight, cross in self._reaches(places):
-            total[near] += weight[:, None] * (cross @ (self.design.normals[own] * (inverse @ residual[own])[:, None]))
+            pulls = normals[own] * (inverse @ residual[own])[:, None]
+            total[near] += weight[:, None] * (cross @ pulls)
             weights[near] += weight
         return self.layer.mean + total / weights[:, None]
 
     def sigma(self, places: Places, directions: np.ndarray) -> np.ndarray:
-        """Standard deviation of the displacement along a unit direction at each place."""
-        prior, layer = self.design.kernel.variance(places), self.layer.covariance
+        """Standard deviation of the displacement along a unit direction u at each place.
+
+        Its square is prior - k A⁻¹ kᵀ + r C rᵀ, where r = u - k A⁻¹ N is what only the whole-layer shift can settle.
+        """
+        prior = self.design.kernel.variance(places)
+        covariance = self.layer.covariance
         weights = np.full(len(places), 1e-9)
-        total = weights * (prior + ((directions @ layer) * directions).sum(1))
+        total = weights * (prior + ((directions @ covariance) * directions).sum(1))
         for own, inverse, near, weight, cross in self._reaches(places):
             normals = self.design.normals[own]
             cross *= directions[near] @ normals.T
             solved = cross @ inverse
             lever = directions[near] - solved @ normals
-            total[near] += weight * (prior[near] - (solved * cross).sum(1) + ((lever @ layer) * lever).sum(1))
+            explained = (solved * cross).sum(1)
+            total[near] += weight * (prior[near] - explained + ((lever @ covariance) * lever).sum(1))
             weights[near] += weight
         return np.sqrt(np.maximum(total / weights, 0))
 
     def _reaches(self, places: Places) -> Iterator[tuple[np.ndarray, ...]]:
-        design, tree = self.design, cKDTree(places.xy)
+        """For each disc: its stations, A⁻¹, the places that it has a say on, its weight there, and k."""
+        design = self.design
+        tree = cKDTree(places.xy)
         for disc, inverse in design.inverses(self.sites):
             inside = np.array(tree.query_ball_point(disc.centre, RIM * disc.radius), int)
-            for near in np.split(inside, range(2048, len(inside), 2048)):
+            for near in np.split(inside, range(PLACES_AT_ONCE, len(inside), PLACES_AT_ONCE)):
                 cross = design.kernel.covariance(Pairs.of(places[near], design.places[disc.members]))
                 yield disc.members, inverse, near, disc.weight(places.xy[near]), cross
 
@@ -179,15 +184,18 @@ class Displacement:
 
         Where the sites cannot tell, a weak log-normal prior keeps each parameter near ``typical``.
         """
-        design, sites = self.design, self.sites
+        design = self.design
+        sites = self.sites
         residual = sites.value - design.normals @ self.layer.mean
         samples = [
             (Pairs.of(design.places[own], design.places[own]), design.normals[own] @ design.normals[own].T, own)
-            for own in _disjoint(design.discs, sites.precision > 10 * BLIND)
+            for own in disjoint(design.discs, sites.precision > 10 * BLIND)
         ]
 
         def cost(log_kernel: np.ndarray) -> tuple[float, np.ndarray]:
-            kernel, gradient = Kernel(*np.exp(log_kernel)), (log_kernel - np.log(typical)) / HYPERPRIOR**2
+            """(log det A + yᵀ A⁻¹ y) / 2, plus the prior's term; and its gradient."""
+            kernel = Kernel(*np.exp(log_kernel))
+            gradient = (log_kernel - np.log(typical)) / HYPERPRIOR**2
             value = gradient @ (log_kernel - np.log(typical)) / 2
             for pairs, cosines, own in samples:
                 inverse, log_det = _inverse(kernel.covariance(pairs, apparent=True) * cosines, sites.precision[own])
@@ -199,21 +207,6 @@ class Displacement:
         bounds = list(zip(np.log(low), np.log(high)))
         best = optimize.minimize(cost, np.log(design.kernel), jac=True, bounds=bounds, options={"maxiter": 6}).x
         return Displacement(replace(design, kernel=Kernel(*np.exp(best).tolist())), sites)
-
-
-HYPERPRIOR = np.array([1.5, 0.7, 1.5, 0.5, 1.5, 1.5, 1.5, 0.5])
-
-
-def _disjoint(discs: list[Disc], informed: np.ndarray, budget: int = 2500) -> Iterable[np.ndarray]:
-    """Informed members of discs from all over the map, each station at most once, the fullest discs first."""
-    free = informed.copy()
-    order = np.random.default_rng(0).permutation(len(discs))[:2000]
-    for least in (0.7, 0.3):
-        for disc in (discs[i] for i in order):
-            own = disc.members[free[disc.members]]
-            if budget > 0 and len(own) > least * informed[disc.members].sum():
-                free[own], budget = False, budget - len(own)
-                yield own
 
 
 def _inverse(gram: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, float]:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 NUISANCE_LENGTH_PX = 15.0
+"""About the size of a tree's crown or a shadow, at the pixel sizes that suit the features."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,16 +82,35 @@ class Kernel(NamedTuple):
 
     @classmethod
     def initial(cls, max_shift: float) -> Kernel:
+        """What is usual where labels can be ``max_shift`` pixels off: mostly a broad rubber sheet."""
         return cls(
-            max_shift / 4,
-            5 * max_shift,
-            max_shift / 12,
-            1.5 * max_shift,
-            max_shift / 16,
-            max_shift / 16,
-            max_shift / 16,
-            0.6,
+            broad=max_shift / 4,
+            broad_length=5 * max_shift,
+            fine=max_shift / 12,
+            fine_length=1.5 * max_shift,
+            chord=max_shift / 16,
+            group=max_shift / 16,
+            corner=max_shift / 16,
+            nuisance=0.6,
         )
+
+    @classmethod
+    def bounds(cls, max_shift: float) -> tuple[Kernel, Kernel]:
+        """The lowest and highest value that each parameter may be fitted to, in pixels."""
+        low = cls(
+            broad=0.05, broad_length=25, fine=0.05, fine_length=5, chord=0.05, group=0.05, corner=0.05, nuisance=0.2
+        )
+        high = cls(
+            broad=max_shift / 1.5,
+            broad_length=1500,
+            fine=max_shift / 3,
+            fine_length=100,
+            chord=max_shift / 2,
+            group=max_shift / 3,
+            corner=max_shift / 2,
+            nuisance=1.0,
+        )
+        return low, high
 
     def covariance(self, pairs: Pairs, *, apparent: bool = False) -> np.ndarray:
         total = self.broad**2 * smooth_matern(pairs.distance, self.broad_length)

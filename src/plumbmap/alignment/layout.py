@@ -92,6 +92,11 @@ class Layout:
         return near & ~self.roles.unseen[stations.row] & (stations.stretch > 1e-3)
 
     @cached_property
+    def trusted(self) -> np.ndarray:
+        """Stations of labels that are known to be right."""
+        return (self.roles.locked & ~self.roles.unseen)[self.stations.row]
+
+    @cached_property
     def centres(self) -> np.ndarray:
         """The middle of each rigid group's bounding box."""
         group, count = self.group[self.paths.path], self.group.max(initial=-1) + 1

@@ -10,6 +10,7 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
+from plumbmap.alignment.estimate import Estimate
 from plumbmap.api.arguments import Image, ModelSource
 from plumbmap.api.keywords import keywords
 from plumbmap.api.options import RefineOptions
@@ -25,7 +26,6 @@ from plumbmap.models.reading import open_for
 from plumbmap.notices import warn
 from plumbmap.progress import log
 from plumbmap.refinement import measure
-from plumbmap.refinement.estimate import Estimate
 from plumbmap.refinement.outcome import Outcome
 from plumbmap.refinement.plan import Plan, make_plan
 from plumbmap.report import palette, styles
@@ -88,22 +88,24 @@ def refine(
             if chosen.drape and scene.terrain() is None:
                 raise InputError("--drape needs a DEM among the bands. Add one with --band elevation=FILE.")
             plan = make_plan(scene, read_vectors(labels, chosen.layer), label_of(labels), chosen, given)
-            chosen, rounds, unit = plan.settings, plan.rounds(run.work), scene.grid.unit
+            chosen = plan.settings
+            method = plan.method(run.work)
+            unit = scene.grid.unit
         run.begin({"image": scene, "labels": labels, "model": model and model_source(model)}, chosen, OUTPUTS)
         log.info(
             "Pixels of %.3g %s, shifts up to %g %s, %d stations.",
             plan.pixel_size, unit, chosen.max_shift, unit, len(plan.layout.stations),
         )  # fmt: skip
         with run.timed("rounds"):
-            estimate = rounds.run(lambda estimate: watch(Outcome(plan, estimate).shapes) if watch else None)
-        if not rounds.learnt:
+            estimate = method.run(lambda estimate: watch(Outcome(plan, estimate).shapes) if watch else None)
+        if not method.learnt:
             warn(
                 "The run learnt nothing: on ground that it had not seen, the network could not find the labels. They "
                 "stay where they were, with wide bands. Check that the image shows these features and this place."
             )
         with run.timed("model"):
-            half_width, measured = _half_widths(plan, estimate, rounds.learnt)
-            trained, held_out = (given, {}) if given else rounds.model(estimate, half_width)
+            half_width, measured = _half_widths(plan, estimate, method.learnt)
+            trained, held_out = (given, {}) if given else method.model(estimate, half_width)
             trained.save(run.files / "model.safetensors")
         with run.timed("writing"):
             outcome = Outcome(plan, estimate, measured)
@@ -113,15 +115,15 @@ def refine(
             _write(run.files / "refined.gpkg", layers, names["status"])
             width = 2 * float(np.median(half_width)) * plan.pixel_size
             summary = outcome.summary() | {
-                "learnt": rounds.learnt,
+                "learnt": method.learnt,
                 "chosen": {"width": width, "max_shift": chosen.max_shift, "pixel_size": plan.pixel_size},
                 "classes": plan.classes,
                 "fields": names,
                 "datum_step": plan.datum,
-                "skill": rounds.skill and rounds.skill._asdict(),
+                "skill": method.skill and method.skill._asdict(),
                 "kernel_px": estimate.kernel and estimate.kernel._asdict(),
                 "held_out": held_out,
-                "rounds": rounds.history,
+                "rounds": method.history,
             }
             write_review(run.files / "report.html", run.record(chosen, summary), outcome)
         return RefineResult(*run.finish(chosen, summary))

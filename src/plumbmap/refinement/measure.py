@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from plumbmap.alignment.evidence import sample
+from plumbmap.alignment.estimate import Estimate
+from plumbmap.alignment.likelihood import sample
 from plumbmap.grid import Window
-from plumbmap.refinement.estimate import Estimate
 from plumbmap.scenes.scene import ELEVATION, Scene
 
 STEP_PX, WIDEST_PX = 0.5, 32

@@ -12,10 +12,10 @@ import pandas as pd
 import shapely
 
 from plumbmap.alignment.bands import Z95, bands
+from plumbmap.alignment.estimate import Estimate
 from plumbmap.geometry import topology
 from plumbmap.io.vectors import crs_of, free_name, geometries
 from plumbmap.refinement import measure
-from plumbmap.refinement.estimate import Estimate
 from plumbmap.refinement.plan import Plan
 from plumbmap.scenes.scene import ELEVATION
 

@@ -17,8 +17,10 @@ from plumbmap.models.model import MAX_CLASSES, Description, Model
 from plumbmap.models.reading import as_trained, fit_inputs
 from plumbmap.networks.architectures import widths_of
 from plumbmap.networks.network import Architecture
-from plumbmap.refinement.rounds import METHODS, Rounds, default_steps
-from plumbmap.refinement.survey import Reader, Survey, lay_out
+from plumbmap.refinement.corridor import Corridor, Reader, chequerboard
+from plumbmap.refinement.learner import Learner, default_steps
+from plumbmap.refinement.methods import METHODS
+from plumbmap.refinement.methods.method import Method
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import RefineSettings
 from plumbmap.training import labels as label_io
@@ -44,10 +46,10 @@ class Plan:
     def pixel_size(self) -> float:
         return self.scene.grid.pixel_size
 
-    def rounds(self, checkpoints: Path) -> Rounds:
+    def method(self, checkpoints: Path) -> Method:
         settings, scene, method = self.settings, self.scene, METHODS[self.settings.method]
         complete = label_io.complete_area(settings.complete, scene)
-        blocks = lay_out(self.layout, complete, settings.seed)
+        blocks = chequerboard(self.layout, complete, settings.seed)
         if self.given:
             description = self.given.description
         else:
@@ -56,20 +58,20 @@ class Plan:
             widths = widths_of(settings.network, 3)
             architecture = Architecture(
                 name=settings.network, uncertainty=settings.uncertainty, widths=widths, dropout=settings.dropout,
-                inputs=inputs.channels, outputs=len(self.classes) * (1 + method.cross_fitted),
+                inputs=inputs.channels, outputs=len(self.classes) * (1 + method.traces),
             )  # fmt: skip
             description = Description(
-                network=architecture, inputs=inputs, classes=self.classes, traces=method.cross_fitted,
+                network=architecture, inputs=inputs, classes=self.classes, traces=method.traces,
                 pixel_size=(self.pixel_size,) * 2 if scene.grid.crs else None,
             )  # fmt: skip
-        survey = Survey(
+        corridor = Corridor(
             Reader(scene, description.inputs),
             blocks,
             complete,
             label_io.complete_area(settings.withhold, scene),
             settings,
         )
-        return Rounds(method(self.layout, settings, self.pixel_size), survey, description, checkpoints, self.given)
+        return method(self.layout, Learner(corridor, description, settings, checkpoints), self.pixel_size, self.given)
 
 
 def default_max_shift(pixel_size: float, georeferenced: bool) -> float:
@@ -104,7 +106,7 @@ def make_plan(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: Refin
     for name, length in (("spacing", spacing), ("candidate-step", (settings.candidate_step or size) / size)):
         if not 0.25 <= length <= 64:
             raise InputError(f"--{name} is {length:.3g} pixels; it must be from 0.25 to 64.")
-    shape = settings.shape if method.cross_fitted else "free"
+    shape = method.shape(settings.shape)
     layout = Layout.build(pixels, geometries(frame), roles, scene.outline, max_shift / size, spacing, shape)
     if not layout.visible.any():
         raise InputError(f"--select and --follow leave no feature of {label} to look for in {scene.label}.")

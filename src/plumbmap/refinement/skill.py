@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from plumbmap.refinement.survey import Block, Look, View
+from plumbmap.refinement.corridor import Block
+from plumbmap.refinement.predictions import Logits, Predictions
 from plumbmap.training.crops import Patch
 
 SQUARE_PX = 64
@@ -34,14 +35,14 @@ class Skill(NamedTuple):
         return self.p_value < SIGNIFICANCE
 
 
-def measure(look: Look, patches: Mapping[Block, Patch]) -> Skill:
+def measure(predictions: Predictions, patches: Mapping[Block, Patch]) -> Skill:
     """A one-sided t-test on the correlations, square by square, between predicted and labelled probability."""
     found: dict[Block, list[float]] = {}
 
-    def take(block: Block, view: View) -> None:
+    def take(block: Block, logits: Logits) -> None:
         patch = patches[block]
-        said = special.expit(block.window.cut(view.area, view.window)).sum(0)
-        told = patch.target[: len(view.area)].sum(0, dtype=np.float32)
+        said = special.expit(block.window.cut(logits.area, logits.window)).sum(0)
+        told = patch.target[: len(logits.area)].sum(0, dtype=np.float32)
         rows, cols = np.nonzero(patch.weight & np.isfinite(said))
         side = block.cell.width / max(round(block.cell.width / SQUARE_PX), 1)
         last = round(block.cell.width / side) - 1
@@ -51,7 +52,7 @@ def measure(look: Look, patches: Mapping[Block, Patch]) -> Skill:
         pairs = [(said[square == s], told[square == s]) for s in np.unique(square)]
         found[block] = [np.corrcoef(a, b)[0, 1] for a, b in pairs if len(a) > 300 and a.std() > 1e-7 and b.std() > 0.02]
 
-    replace(look, trim=-SURROUND_PX).each(take, list(patches))
+    replace(predictions, trim=-SURROUND_PX).each(take, list(patches))
     values = [value for block in patches for value in found.get(block, [])]
     if len(values) < 3:
         return Skill(0.0, 1.0, len(values))

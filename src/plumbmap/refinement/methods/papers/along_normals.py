@@ -5,19 +5,22 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from plumbmap.alignment.evidence import RIM_PX, sample
-from plumbmap.refinement.estimate import Estimate, Method
-from plumbmap.refinement.survey import Block, Look, View
+from plumbmap.alignment.estimate import Estimate
+from plumbmap.alignment.likelihood import RIM_PX, sample
+from plumbmap.refinement.corridor import Block
+from plumbmap.refinement.methods.papers.base import BaseDL
+from plumbmap.refinement.predictions import Logits, Predictions
 
 
-class AlongNormals(Method):
-    iterates = moves = True
+class AlongNormals(BaseDL):
+    def finished(self) -> bool:
+        return self.settled(fewest_rounds=2)
 
     @property
     def normals(self) -> np.ndarray:
         return self.layout.stations.normals(self.layout.paths.xy)
 
-    def probabilities(self, look: Look, points: np.ndarray) -> np.ndarray:
+    def probabilities(self, predictions: Predictions, points: np.ndarray) -> np.ndarray:
         """The class probability at ``points``, ``(station, ..., 2)``; NaN without data.
 
         The papers have no polygons. For an outline, the probability is that of 'class inside and none outside'.
@@ -26,15 +29,15 @@ class AlongNormals(Method):
         kind, ring = self.layout.roles.kind[stations.row], self.layout.paths.is_ring[stations.path]
         out = np.full(points.shape[:-1], np.nan, np.float32)
 
-        def take(block: Block, view: View) -> None:
+        def take(block: Block, logits: Logits) -> None:
             for k in np.unique(kind[block.stations]):
-                own, p = block.stations[kind[block.stations] == k], special.expit(view.area[k])
-                out[own] = sample(p, view.local(points[own]))
+                own, p = block.stations[kind[block.stations] == k], special.expit(logits.area[k])
+                out[own] = sample(p, logits.local(points[own]))
                 own = own[ring[own]]
                 rim = RIM_PX * normals[own].reshape(len(own), *[1] * (points.ndim - 2), 2)
-                out[own] = sample(p, view.local(points[own] - rim)) * (1 - sample(p, view.local(points[own] + rim)))
+                out[own] = sample(p, logits.local(points[own] - rim)) * (1 - sample(p, logits.local(points[own] + rim)))
 
-        look.each(take)
+        predictions.each(take)
         return out
 
     def moved(self, offset: np.ndarray, sigma: np.ndarray, support: np.ndarray) -> Estimate:

@@ -9,11 +9,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from plumbmap.networks.network import class_log_probabilities
-from plumbmap.refinement.estimate import Method
+from plumbmap.refinement.methods.papers.base import Relabelling
 from plumbmap.training.crops import Batch
 from plumbmap.training.losses import LossFunction, cross_entropy
+from plumbmap.training.trainer import Trainer
 
-PATCH_PX, SHIFT_PX = 16, 5
+PATCH_PX = 16
+SHIFT_PX = 5
+"""Both as He et al. set them."""
 
 
 @dataclass(frozen=True)
@@ -28,19 +31,19 @@ class ShiftedLoss:
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         log_p = F.pad(class_log_probabilities(logits), (SHIFT_PX,) * 4, mode="replicate")
         rows, cols = logits.shape[-2:]
-        target, starts = torch.where(batch.weight > 0, batch.target, 0), (0, SHIFT_PX, 2 * SHIFT_PX)
+        target = torch.where(batch.weight > 0, batch.target, 0)
+        starts = (0, SHIFT_PX, 2 * SHIFT_PX)
         costs = [cross_entropy(log_p[..., r : r + rows, c : c + cols], target) for r in starts for c in starts]
         by_patch = F.avg_pool2d(torch.cat(costs, dim=1) * batch.weight, PATCH_PX, divisor_override=1)
-        return -(torch.logsumexp(-by_patch, dim=1) - torch.log(torch.tensor(9.0))).sum() / batch.weight.sum().clamp(
-            min=1
-        )
+        log_likelihood = torch.logsumexp(-by_patch, dim=1) - torch.log(torch.tensor(float(len(costs))))
+        return -log_likelihood.sum() / batch.weight.sum().clamp(min=1)
 
 
-class PatchDL(Method):
+class PatchDL(Relabelling):
     """Starts from the plain model, without which the shifts cannot be told apart."""
 
-    iterates = True
-    fresh = False
+    def next_trainer(self, number: int) -> Trainer:
+        return self.trainer if number else super().next_trainer(number)
 
-    def loss(self, classes: int, round_number: int) -> LossFunction:
-        return ShiftedLoss(classes) if round_number else super().loss(classes, round_number)
+    def loss(self, number: int) -> LossFunction:
+        return ShiftedLoss(self.learner.classes) if number else super().loss(number)

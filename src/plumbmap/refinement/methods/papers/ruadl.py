@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from plumbmap.alignment.evidence import offsets
-from plumbmap.refinement.estimate import Estimate
+from plumbmap.alignment.estimate import Estimate
+from plumbmap.alignment.likelihood import offsets
 from plumbmap.refinement.methods.papers.along_normals import AlongNormals
-from plumbmap.refinement.survey import Look
+from plumbmap.refinement.predictions import Predictions
 
 
 def gain_update(
@@ -48,11 +48,11 @@ class RuaDL(AlongNormals):
     def start(self) -> Estimate:
         return Estimate.unmoved(self.layout, self.prior_sigma)
 
-    def update(self, estimate: Estimate, look: Look) -> Estimate:
+    def update(self, estimate: Estimate, predictions: Predictions) -> Estimate:
         layout = self.layout
         steps = offsets(layout.max_shift, self.pixels(self.settings.candidate_step, 1.0))
         points = layout.stations.positions(layout.paths.xy)[:, None] + steps[:, None] * self.normals[:, None]
-        p = np.nan_to_num(self.probabilities(look, points))
+        p = np.nan_to_num(self.probabilities(predictions, points))
         # Soft targets peak below 0.5 once sigma exceeds 1.48 half-widths, so 'positive' is relative to typical peaks.
         seen, variance = moment_likelihood(p, steps, min(0.5, 0.75 * float(np.median(p.max(1)[layout.visible]))))
         offset, sigma = np.zeros(len(p)), np.zeros(len(p))

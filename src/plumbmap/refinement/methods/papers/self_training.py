@@ -6,22 +6,21 @@ import numpy as np
 import torch
 
 from plumbmap.networks.network import class_log_probabilities
-from plumbmap.refinement.estimate import Method
-from plumbmap.refinement.survey import Look
+from plumbmap.refinement.methods.papers.base import Relabelling
 from plumbmap.training.crops import Batch, Patch
 
-CONFIDENCE, PATCH_PX = 0.95, 8
+CONFIDENCE = 0.95
+"""As He et al. set it."""
+PATCH_PX = 8
 
 
-class SelfDL(Method):
+class SelfDL(Relabelling):
     """A sure patch on labelled ground adds the features that it shows to the labels there."""
 
-    iterates = True
-
-    def revised(self, patch: Patch, look: Look | None) -> Patch:
-        if look is None:
+    def revised(self, patch: Patch) -> Patch:
+        if self.predictions is None:
             return patch
-        p = class_log_probabilities(look.predictors[0].logits(Batch.of(patch).image)).exp().cpu()
+        p = class_log_probabilities(self.predictions.predictors[0].logits(Batch.of(patch).image)).exp().cpu()
         confidence, winner = p.max(dim=1, keepdim=True)
         sure = torch.nn.functional.avg_pool2d(confidence, PATCH_PX)[0, 0].numpy() > CONFIDENCE
         sure = sure.repeat(PATCH_PX, 0).repeat(PATCH_PX, 1) & patch.weight

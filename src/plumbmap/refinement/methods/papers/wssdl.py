@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from plumbmap.alignment.evidence import offsets, sample
-from plumbmap.refinement.estimate import Estimate
+from plumbmap.alignment.estimate import Estimate
+from plumbmap.alignment.likelihood import offsets, sample
+from plumbmap.refinement.corridor import Block
 from plumbmap.refinement.methods.papers.along_normals import AlongNormals
-from plumbmap.refinement.survey import Block, Look, View
+from plumbmap.refinement.predictions import Logits, Predictions
 
 
 def best_path(edges: np.ndarray) -> np.ndarray:
@@ -27,26 +28,26 @@ def best_path(edges: np.ndarray) -> np.ndarray:
 
 
 class WssDL(AlongNormals):
-    def update(self, estimate: Estimate, look: Look) -> Estimate:
+    def update(self, estimate: Estimate, predictions: Predictions) -> Estimate:
         layout, stations, normals = self.layout, self.layout.stations, self.normals
         step = self.pixels(self.settings.candidate_step, 0.06 * layout.max_shift)  # 1.5 m within 25 m: 31 candidates
         steps = offsets(max(0.9 * layout.max_shift - 1e-6, step), step)
         candidates = stations.positions(layout.paths.xy)[:, None] + steps[:, None] * normals[:, None]
-        single = np.nan_to_num(self.probabilities(look, candidates))
+        single = np.nan_to_num(self.probabilities(predictions, candidates))
         following = np.minimum(np.arange(len(stations)) + 1, len(stations) - 1)
         kind, half_width = layout.roles.kind[stations.row], layout.roles.half_width[stations.row]
         edges = (single[:, :, None] + single[following][:, None]) / 2
         on_line = ~layout.paths.is_ring[stations.path]
 
-        def take(block: Block, view: View) -> None:
-            p = special.expit(view.area)
+        def take(block: Block, logits: Logits) -> None:
+            p = special.expit(logits.area)
             for i in block.stations[on_line[block.stations]]:
                 start, end = candidates[i][:, None], candidates[following[i]][None]
                 along = start + np.linspace(0.1, 0.9, 5)[:, None, None, None] * (end - start)
                 buffer = along + np.array([-2, 0, 2])[:, None, None, None, None] / 3 * half_width[i] * normals[i]
-                edges[i] = np.nan_to_num(sample(p[kind[i]], view.local(buffer))).mean((0, 1))
+                edges[i] = np.nan_to_num(sample(p[kind[i]], logits.local(buffer))).mean((0, 1))
 
-        look.each(take)
+        predictions.each(take)
         chosen = np.zeros(len(stations), int)
         for line in np.split(np.arange(len(stations)), np.flatnonzero(np.diff(stations.path)) + 1):
             chosen[line] = best_path(edges[line[:-1]]) if len(line) > 1 else len(steps) // 2

@@ -1,0 +1,110 @@
+"""The ground around the labels, in blocks and folds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plumbmap.alignment.layout import Layout
+from plumbmap.geometry.area import Area
+from plumbmap.grid import Window
+from plumbmap.models.channels import Inputs
+from plumbmap.models.reading import channels
+from plumbmap.scenes.scene import Scene
+from plumbmap.settings import ClusterSettings
+from plumbmap.training.cache import Cache
+
+CONTEXT_PX = 8
+"""Ground around what is taught, so that the network is not asked about a window's very rim."""
+CELLS_WANTED = 40
+CELL_PX = (32, 192)
+"""Limits on the side of a square of the chequerboard."""
+HELD_EVERY = 3
+"""Of the second fold's blocks, one in this many is held out."""
+IMAGE_BYTES = 400 * 2**20
+MOST_TAUGHT = 400
+"""Training sees a sample of this many blocks, so that its memory and time do not grow with the labels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    cell: Window
+    window: Window
+    """The block's stations, with all the ground that they may move to or that is taught around them."""
+    stations: np.ndarray
+    fold: int
+    held: bool
+    """Never seen by the model that is saved, so that it can be calibrated here."""
+
+    @property
+    def split(self) -> int:
+        """0 and 1 for the folds, 2 for held-out ground."""
+        return self.fold + self.held
+
+
+def chequerboard(layout: Layout, complete: Area, seed: int) -> list[Block]:
+    """Two folds, over the cells that hold stations and a sample of the completely labelled rest."""
+    index = np.flatnonzero(layout.visible)
+    places = layout.station_places.xy[index]
+    xy = layout.stations.positions(layout.paths.xy)
+    size = int(np.clip(layout.stations.stretch[index].sum() / CELLS_WANTED, *CELL_PX))
+
+    def imbalance(corner: np.ndarray) -> float:
+        fold = ((places - corner) // size).sum(1) % 2
+        return abs(fold.mean() - 0.5) // 0.05
+
+    origin = min((np.array(corner) * size // 2 for corner in np.ndindex(2, 2)), key=imbalance)
+    found = _by_cell(index, places - origin, size)
+    for col, row in ((complete.scatter(len(found), seed) - origin) // size).astype(int).tolist():
+        found.setdefault((col, row), index[:0])
+    margin = int(teaching_reach(layout)) + CONTEXT_PX
+    blocks = []
+    in_second_fold = 0
+    for (col, row), own in sorted(found.items()):
+        cell = Window(int(row * size + origin[1]), int(col * size + origin[0]), size, size)
+        points = xy[own] if len(own) else np.array([[cell.col, cell.row], [cell.col + size, cell.row + size]])
+        window = Window.around(points).grown(margin).snapped(8)
+        fold = (row + col) % 2
+        in_second_fold += fold
+        held = fold == 1 and in_second_fold % HELD_EVERY == 1
+        blocks.append(Block(cell, window, own[np.lexsort(xy[own].round(3).T)], fold, held))
+    return blocks
+
+
+def _by_cell(index: np.ndarray, places: np.ndarray, size: int) -> dict[tuple[int, int], np.ndarray]:
+    """The stations of ``index`` in each (column, row) cell."""
+    cells, owner = np.unique((places // size).astype(int), axis=0, return_inverse=True)
+    owner = owner.ravel()
+    members = np.split(index[np.argsort(owner, kind="stable")], np.cumsum(np.bincount(owner))[:-1])
+    return {(col, row): own for (col, row), own in zip(cells.tolist(), members)}
+
+
+def teaching_reach(layout: Layout) -> float:
+    """Twice the largest shift: the network must also see ground on which the feature cannot be."""
+    return max(2 * layout.max_shift, 24.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    scene: Scene
+    inputs: Inputs
+
+    def __call__(self, window: Window) -> np.ndarray:
+        return channels(self.scene, self.inputs, window).astype(np.float16)
+
+
+class Corridor:
+    """The blocks, and the image in them as one model reads it."""
+
+    def __init__(
+        self, reader: Reader, blocks: list[Block], complete: Area, withheld: Area, cluster: ClusterSettings
+    ) -> None:
+        self.reader = reader
+        self.blocks = blocks
+        self.complete = complete
+        self.withheld = withheld
+        self.cluster = cluster
+        self.image = Cache(reader, IMAGE_BYTES)
+        chosen = np.random.default_rng(0).permutation(len(blocks))[:MOST_TAUGHT]
+        self.taught = [blocks[i] for i in sorted(chosen)]

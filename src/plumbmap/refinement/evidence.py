@@ -1,0 +1,92 @@
+"""From the networks' outputs around the labels to likelihoods of each displacement."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage, special
+
+from plumbmap.alignment.estimate import Estimate
+from plumbmap.alignment.fitting import Evidence, Observers
+from plumbmap.alignment.likelihood import PROFILE_STEP_PX, RIM_GAIN, RIM_PX, across, ratios, rim_contrast, translations
+from plumbmap.refinement.corridor import Block
+from plumbmap.refinement.predictions import Logits, Predictions
+
+POINTS = 3
+"""Read on each station's stretch."""
+HIDDEN_OUTLINE = 0.02
+"""Added to an outline's probability, so that one hidden wall cannot veto a footprint's translation."""
+RIM_ALONE_GAIN = 3
+"""A model from `train` has no outline output, so the contrast across the rim must carry this much more."""
+
+
+def gather(observers: Observers, estimate: Estimate, predictions: Predictions) -> Evidence:
+    """Profiles along the normals of ``estimate``, and scores of each rigid group's translations."""
+    layout = observers.layout
+    stations = layout.stations
+    normals = estimate.normals
+    reach = int(np.ceil(layout.max_shift))
+    profiles = np.ones((len(stations), len(observers.steps)), np.float32)
+    surfaces = np.zeros((len(observers.groups), 2 * reach + 1, 2 * reach + 1), np.float32)
+    kind = layout.roles.kind[stations.row]
+    half_width = layout.roles.half_width[stations.row]
+    is_ring = layout.paths.is_ring[stations.path]
+    # Offsets count from where the label was given, so that the limit on the shift holds over all rounds.
+    back = (estimate.station_shift * normals).sum(1, keepdims=True) * normals
+    moved = stations.spread(estimate.xy, POINTS) - back[:, None]
+    given = stations.spread(layout.paths.xy, POINTS)
+
+    def take(block: Block, logits: Logits) -> None:
+        for k in np.unique(kind[block.stations]):
+            own = block.stations[kind[block.stations] == k]
+            area = logits.area[k]
+            trace = None if logits.trace is None else logits.trace[k]
+            if len(rings := own[is_ring[own]]):
+                profiles[rings] = _outline(area, trace, logits.local(moved[rings]), normals[rings], observers.steps)
+            if len(lines := own[~is_ring[own]]):
+                width = float(np.median(half_width[lines]))
+                profiles[lines] = _line(area, trace, logits.local(moved[lines]), normals[lines], observers.steps, width)
+            group = observers.group[own]
+            if (group < 0).all():
+                continue
+            inside = special.expit(area)
+            on_outline = None if trace is None else np.log(special.expit(trace) + HIDDEN_OUTLINE)
+            for number in np.unique(group[group >= 0]):
+                chosen = own[group == number]
+                points = logits.local(given[chosen])
+                score = _footprint(inside, on_outline, points, normals[chosen], stations.stretch[chosen], reach)
+                surfaces[np.searchsorted(observers.groups, number)] += score
+
+    predictions.each(take)
+    return Evidence(profiles, surfaces, normals)
+
+
+def _line(
+    area: np.ndarray, trace: np.ndarray | None, points: np.ndarray, normals: np.ndarray, steps: np.ndarray,
+    half_width: float,
+) -> np.ndarray:  # fmt: skip
+    """The centre-line output; for a model without one, the class's log odds over the line's width."""
+    if trace is not None:
+        return ratios(across(trace, points, normals, steps).astype(float))
+    box = np.ones(2 * round(half_width / PROFILE_STEP_PX) + 1)
+    return ratios(ndimage.convolve1d(across(area, points, normals, steps), box / len(box)))
+
+
+def _outline(
+    area: np.ndarray, trace: np.ndarray | None, points: np.ndarray, normals: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
+    contrast = rim_contrast(area, points, normals, steps)
+    return ratios(RIM_ALONE_GAIN * contrast if trace is None else contrast + across(trace, points, normals, steps))
+
+
+def _footprint(
+    inside: np.ndarray, on_outline: np.ndarray | None, points: np.ndarray, normals: np.ndarray, stretch: np.ndarray,
+    reach: int,
+) -> np.ndarray:  # fmt: skip
+    """The integral, along the outline, of the contrast across it and of the log probability of an outline."""
+    rim = RIM_PX * normals[:, None]
+    weights = np.repeat(stretch / POINTS, POINTS)
+    both = np.concatenate([points - rim, points + rim]).reshape(-1, 2)
+    score = RIM_GAIN * translations(inside, both, np.append(weights, -weights), reach)
+    if on_outline is not None:
+        score += translations(on_outline, points.reshape(-1, 2), weights, reach)
+    return score

@@ -1,0 +1,137 @@
+"""The networks of a run: their training data, their checkpoints, and the model that is saved."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from plumbmap.alignment.estimate import Estimate
+from plumbmap.files import write_whole
+from plumbmap.inference.blocks import side_by_side
+from plumbmap.models.model import Description, Model
+from plumbmap.networks.network import Network, choose_device
+from plumbmap.networks.sampling import Predictor
+from plumbmap.refinement.corridor import Block, Corridor
+from plumbmap.refinement.targets import Targets
+from plumbmap.settings import RefineSettings
+from plumbmap.training.crops import Crops, Patch
+from plumbmap.training.fit import calibrated
+from plumbmap.training.losses import LossFunction
+from plumbmap.training.schedule import paper_schedule
+from plumbmap.training.trainer import Trainer
+
+CROPS = {"quick": (64, 12), "paper": (224, 8)}
+"""Side in pixels, and crops to a step."""
+
+
+def default_steps(length_px: float) -> int:
+    """Steps in a round: one for every 12 pixels of line, within bounds."""
+    return int(np.clip(length_px / 12, 120, 180))
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    targets: Targets
+    patches: dict[Block, Patch]
+
+    @property
+    def held(self) -> list[Patch]:
+        return [patch for block, patch in self.patches.items() if block.held]
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """The networks are saved in ``checkpoints`` after each round.
+
+    A resumed run replays the rounds with those, which restores any method's state without its having to store any.
+    """
+
+    corridor: Corridor
+    description: Description
+    settings: RefineSettings
+    checkpoints: Path
+
+    @property
+    def classes(self) -> int:
+        return len(self.description.classes)
+
+    @property
+    def steps(self) -> int:
+        return self.settings.steps or 1
+
+    @property
+    def unheld(self) -> list[Block]:
+        """The blocks that the saved model may learn from."""
+        return [block for block in self.corridor.taught if not block.held] or self.corridor.taught
+
+    def training_set(
+        self, estimate: Estimate, half_width: np.ndarray, revised: Callable[[Patch], Patch] = lambda patch: patch
+    ) -> TrainingSet:
+        targets = Targets(estimate, self.corridor, self.classes, self.description.traces, half_width)
+        blocks = self.corridor.taught
+        with side_by_side(4) as pool:
+            patches = pool.map(lambda block: revised(targets.patch(block)), blocks)
+            return TrainingSet(targets, dict(zip(blocks, patches)))
+
+    def crops(self, data: TrainingSet, blocks: Sequence[Block]) -> Crops:
+        pieces = [data.patches[block] for block in blocks]
+        size, count = CROPS[self.settings.schedule]
+        jitter = int(max(16, 0.6 * data.targets.layout.max_shift))
+        return Crops(pieces.__getitem__, data.targets.anchors(blocks), self.description.inputs, size, count, jitter)
+
+    def trainer(self, blocks: Sequence[Block], fold: int, number: int) -> Trainer:
+        """For a new network, which is to learn from ``blocks`` from round ``number`` on."""
+        seed = int(np.random.SeedSequence([self.settings.seed, fold, number]).generate_state(1)[0])
+        return Trainer(
+            Network.seeded(self.description.network, seed),
+            seed=seed,
+            data_size=max(sum(math.prod(block.cell.shape) for block in blocks), 1),
+            prior_std=self.settings.prior_std,
+            device=choose_device(self.settings.device),
+            averaging_length=max(self.steps // 4, 1),
+        )
+
+    def teach(
+        self, trainers: Sequence[Trainer], folds: Sequence[Sequence[Block]], data: TrainingSet, loss: LossFunction,
+        rates: Sequence[float], number: int,
+    ) -> float:  # fmt: skip
+        """Round ``number``: each trainer takes a step for each rate on its own fold. Returns the mean loss."""
+
+        def teach(trainer: Trainer, blocks: Sequence[Block]) -> float:
+            if not blocks:
+                return math.nan
+            crops = self.crops(data, blocks)
+            if self.settings.schedule == "paper":
+                return paper_schedule(trainer, crops, loss, data.held or list(data.patches.values()))
+            return trainer.run(crops, loss, rates)
+
+        def teach_or_restore(fold: int) -> float:
+            trainer = trainers[fold]
+            path = self.checkpoints / f"round-{number}-{fold}.safetensors"
+            if path.exists():
+                state = safetensors.torch.load(path.read_bytes())
+                trainer.restore(state)
+                return state["loss"].item()
+            mean_loss = torch.tensor(teach(trainer, folds[fold]))
+            write_whole(path, safetensors.torch.save(trainer.state() | {"loss": mean_loss}))
+            return mean_loss.item()
+
+        with side_by_side(len(trainers)) as pool:
+            return float(np.mean(list(pool.map(teach_or_restore, range(len(trainers))))))
+
+    def predictor(self, network: Network) -> Predictor:
+        return Predictor(network.to(choose_device(self.settings.device)), self.classes)
+
+    def model(self, network: Network, data: TrainingSet) -> tuple[Model, dict[str, object]]:
+        """The network as a model for `predict`, calibrated on the held-out blocks; and its scores there."""
+
+        def held() -> Iterator[Patch]:
+            return iter(data.held)
+
+        return calibrated(network, self.description, held, self.crops(data, self.unheld))

@@ -1,0 +1,101 @@
+"""What the networks say about the blocks of a corridor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from plumbmap.grid import Window
+from plumbmap.inference.blocks import run_blocks
+from plumbmap.networks.network import class_log_probabilities
+from plumbmap.networks.sampling import Predictor
+from plumbmap.refinement.corridor import Block, Corridor
+
+TURNS = [((), False), ((2, 3), False), ((2,), True), ((3,), True)]
+"""Axes to flip, and whether to transpose: none, a half turn, and the two quarter turns."""
+
+
+class Logits(NamedTuple):
+    """The log odds of each class, and of its centre line or outline, over a window. NaN where there is no data."""
+
+    window: Window
+    area: np.ndarray
+    trace: np.ndarray | None
+
+    def local(self, xy: np.ndarray) -> np.ndarray:
+        return xy - (self.window.col, self.window.row)
+
+
+class Request(NamedTuple):
+    block: int
+    fold: int
+    window: Window
+    source: Window
+
+
+@dataclass(frozen=True, eq=False)
+class BlockPredictor:
+    """The pure block function of evidence gathering."""
+
+    read: Callable[[Window], np.ndarray]
+    predictors: Sequence[Predictor]
+    valid_channel: int
+    turns: int
+
+    def __call__(self, request: Request) -> Logits:
+        image = request.window.cut(self.read(request.source), request.source)
+        predictor = self.predictors[(1 - request.fold) % len(self.predictors)]
+        logits = self.outputs(predictor, image)
+        classes = predictor.classes
+        if classes > 1:
+            log_p = class_log_probabilities(torch.from_numpy(logits[:classes]))[1:].numpy()
+            logits[:classes] = log_p - np.log1p(-np.minimum(np.exp(log_p), 1 - 1e-6))
+        if not (valid := image[self.valid_channel] > 0).all():
+            logits[:, ~ndimage.minimum_filter(valid, 3)] = np.nan
+        return Logits(request.window, logits[:classes], logits[classes:] if len(logits) > classes else None)
+
+    @torch.inference_mode()
+    def outputs(self, predictor: Predictor, image: np.ndarray) -> np.ndarray:
+        """Averaging a view with its half turn cancels any lean that the network has to one side."""
+        x = torch.from_numpy(image).float()[None].to(predictor.device)
+        total = torch.zeros(())
+        for flip, transpose in TURNS[: self.turns]:
+            turned = predictor.mean(x.flip(flip).mT if transpose else x.flip(flip))
+            total = total + (turned.mT if transpose else turned).flip(flip).cpu()
+        return (total[0] / self.turns).numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """The networks of one round, pointed at the corridor."""
+
+    corridor: Corridor
+    predictors: Sequence[Predictor]
+    trim: int = 0
+    """Pixels at the edge of each block's window that need not be looked at; if negative, pixels to add."""
+    turns: int = 1
+
+    def block_predictor(self, remote: bool = False) -> BlockPredictor:
+        corridor = self.corridor
+        read = corridor.reader if remote else corridor.image
+        return BlockPredictor(read, self.predictors, corridor.reader.inputs.valid_channel, self.turns)
+
+    def each(self, take: Callable[[Block, Logits], Any], blocks: Sequence[Block] | None = None) -> None:
+        """Call ``take`` for every block that has stations, perhaps on several threads at once."""
+        blocks = [block for block in (self.corridor.blocks if blocks is None else blocks) if len(block.stations)]
+        requests = [
+            Request(i, b.fold, b.window.grown(-self.trim), b.window.grown(max(-self.trim, 0)))
+            for i, b in enumerate(blocks)
+        ]
+        cluster = self.corridor.cluster
+        run_blocks(
+            self.block_predictor(bool(cluster.scheduler)),
+            requests,
+            lambda r, logits: take(blocks[r.block], logits),
+            cluster,
+        )
