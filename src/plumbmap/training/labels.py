@@ -15,7 +15,7 @@ from plumbmap.io.placement import open_polygons, parts_in_pixels, require_overla
 from plumbmap.io.vectors import field, is_vector, label_of, lengths, read_vectors, storable
 from plumbmap.scenes.masks import UNKNOWN, MaskLabels, open_mask
 from plumbmap.scenes.scene import Scene
-from plumbmap.settings import LabelSettings
+from plumbmap.settings import LabelSettings, Vectors
 
 ONE_CLASS = "feature"
 DEFAULT_WIDTH_PX = 5.0
@@ -26,11 +26,11 @@ LEAST_RADIUS_PX = (0.71, 0.501)
 LONGEST_CLASS_NAME = 200
 
 
-def _is_all(complete: object) -> bool:
+def _is_all(complete: Vectors | None) -> bool:
     return isinstance(complete, str) and complete == "all"
 
 
-def complete_area(complete: object, scene: Scene) -> Area:
+def complete_area(complete: Vectors | None, scene: Scene) -> Area:
     """Ground of the scene given as polygons, as the word 'all', or as None for no ground."""
     if complete is None:
         return Area(np.array([], object))
@@ -90,7 +90,7 @@ def open_labels(
     scene: Scene,
     settings: LabelSettings,
     ignore: tuple[int, ...],
-    complete: object,
+    complete: Vectors | None,
     *,
     alone: bool,
 ) -> Labels:
