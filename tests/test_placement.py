@@ -71,6 +71,7 @@ def test_a_mask_holds_the_pixels_whose_centres_are_in_the_polygon_in_its_own_crs
 
 def test_a_far_country_does_not_fold_onto_the_scene():
     brazil = layer(shapely.segmentize(BRAZIL, 0.1))
+    assert brazil.to_crs(32651).geometry[0].contains(shapely.Point(MANILA.centres(32651)[0, 0]))
     assert not MANILA.mask(brazil).any()
     assert not MANILA.mask(brazil.to_crs(32723)).any()
     assert not shapely.intersects(in_pixels(brazil, "brazil", MANILA), MANILA.outline).any()
@@ -113,7 +114,7 @@ def test_a_world_map_takes_shapes_from_both_sides_of_its_seam(crs):
 def test_a_scene_that_holds_the_pole():
     ground = Ground(3031, 0, -90, 1000)
     expected = ground.centres(4326)[..., 1] < -89.8
-    assert (ground.mask(layer(shapely.box(-180, -90, 180, -89.8))) != expected).sum() < 0.005 * expected.sum()
+    assert (ground.mask(layer(shapely.box(-180, -90.0000001, 180, -89.8))) != expected).sum() < 0.005 * expected.sum()
 
 
 def test_complete_ground_may_be_a_large_frame():

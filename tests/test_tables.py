@@ -35,3 +35,21 @@ def test_bad_tables_name_the_cause(tmp_path, content, cause):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_table(tmp_path / "t.csv", labelled=False)
+
+
+@pytest.mark.parametrize(("on_disk", "in_table"), [("\u00e9", "e\u0301"), ("e\u0301", "\u00e9")])
+def test_accents_match_however_they_are_composed(tmp_path, on_disk, in_table):
+    (tmp_path / f"{on_disk}.tif").write_text("the chip")
+    (tmp_path / "t.csv").write_text(f"image\n{in_table}.tif", "utf-8")
+    assert read_table(tmp_path / "t.csv", labelled=False)[0].image.read_text() == "the chip"
+
+
+def test_clean_is_any_spelling_of_0_or_1(tmp_path):
+    def clean(*cells):
+        (tmp_path / "t.csv").write_text("image;labels;clean\n" + "".join(f"t.csv;t.csv;{cell}\n" for cell in cells))
+        return [row.clean for row in read_table(tmp_path / "t.csv", labelled=True)]
+
+    assert clean("1,00", "1e+00", "", "Yes", "0.00", "N") == [True, True, True, True, False, False]
+    for wrong in ("2", "nan", "n/a"):
+        with pytest.raises(InputError, match=f"line 3: clean must be 0 or 1, not '{wrong}'"):
+            clean("1", wrong)

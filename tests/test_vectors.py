@@ -374,3 +374,12 @@ def test_fid_is_the_id_that_gdal_gives(tmp_path, name):
     frame = read_vectors(path)
     expected = pyogrio.read_dataframe(path, fids=[2])["name"].tolist()
     assert frame["name"][matching(frame, "FID = 2")].tolist() == expected
+
+
+def test_geojson_coordinates_in_quotes_are_mentioned(tmp_path):
+    shape = {"type": "LineString", "coordinates": [["0", "0"], ["1", "1"]]}
+    features = [{"type": "Feature", "properties": {}, "geometry": shape}]
+    (tmp_path / "a.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    with collecting() as notices:
+        read_vectors(tmp_path / "a.geojson")
+    assert any("no readable geometry" in notice for notice in notices)

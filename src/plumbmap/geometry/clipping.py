@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import shapely
+from pyproj import CRS
 
 from plumbmap.geometry.projection import joined_at_seam, metres_per_unit, nearest_turn, segmentized, x_period
 from plumbmap.geometry.shapes import only, simple_parts, valid_parts
@@ -63,7 +64,10 @@ class Footprint:
         half = (high - low) / 2 + cell
         if period := x_period(self.crs):
             half[0] = min(half[0], period / 2)
-        return np.concatenate([middle - half, middle + half])
+        bounds = np.concatenate([middle - half, middle + half])
+        if period and CRS(self.crs).is_geographic:
+            bounds[1::2] = bounds[1::2].clip(-period / 4, period / 4)
+        return bounds
 
     @property
     def segment_length(self) -> float:

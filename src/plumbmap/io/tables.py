@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import csv
 import io
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from plumbmap.errors import InputError
 from plumbmap.files import split_layer
 
 MAX_ROWS = 1_000_000
-YES, NO = ("", "1", "1.0", "1,0", "true", "yes", "y"), ("0", "0.0", "0,0", "false", "no", "n")
+MOST_TITLE_ROWS = 20
+CLEAN_WORDS = {"": True, "true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
 
 
 @dataclass(frozen=True)
@@ -26,15 +30,40 @@ class Row:
 
     @property
     def stem(self) -> str:
+        """The name of the row's own output folder."""
         return Path(self.image).stem
 
 
-def is_table(source: Any) -> bool:
+def is_table(source: object) -> bool:
+    """Whether the source is a file named as a table is."""
     return isinstance(source, str | Path) and Path(source).suffix.lower() in (".csv", ".tsv")
 
 
 def read_table(path: str | Path, *, labelled: bool) -> list[Row]:
+    """The rows of a table with the column image and, if ``labelled``, labels and perhaps clean."""
     path = Path(path)
+    header, records = _records(_text(path), path)
+    for name in ("image", "labels") if labelled else ("image",):
+        if header.count(name) != 1:
+            raise InputError(f"{path.name} needs one column named {name}; it has {', '.join(header)}.")
+    rows = []
+    for line, cells in records:
+        where = f"{path.name}, line {line}"
+        if any(cells[len(header) :]):
+            raise InputError(f"{where} has more cells than the header. Put quotes around names that hold a separator.")
+        record = dict(zip(header, cells))
+        image = _existing(path.parent, record.get("image", ""), f"{where}, column image")
+        if labelled:
+            labels = _existing(path.parent, record.get("labels", ""), f"{where}, column labels")
+            rows.append(Row(image, labels, _is_clean(record.get("clean", ""), where)))
+        else:
+            rows.append(Row(image))
+    if not rows:
+        raise InputError(f"{path.name} has no rows.")
+    return rows
+
+
+def _text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -43,23 +72,16 @@ def read_table(path: str | Path, *, labelled: bool) -> list[Row]:
         raise InputError(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     if text.count("\n") > MAX_ROWS:
         raise InputError(f"{path.name} has more than {MAX_ROWS:,} rows, which is the limit.")
-    needed = ["image", "labels"] if labelled else ["image"]
-    header, records = _records(text, path)
-    if wrong := [name for name in needed if header.count(name) != 1]:
-        raise InputError(f"{path.name} needs one column named {wrong[0]}; it has {', '.join(header)}.")
-    rows = []
-    for line, cells in records:
-        record, where = dict(zip(header, cells)), f"{path.name}, line {line}"
-        if any(cells[len(header) :]):
-            raise InputError(f"{where} has more cells than the header. Put quotes around names that hold a separator.")
-        clean = record.get("clean", "").lower()
-        if labelled and clean not in YES + NO:
-            raise InputError(f"{where}: clean must be 0 or 1, not {clean!r}.")
-        files = [_existing(path.parent, record.get(name, ""), f"{where}, column {name}") for name in needed]
-        rows.append(Row(files[0], files[1] if labelled else None, clean not in NO))
-    if not rows:
-        raise InputError(f"{path.name} has no rows.")
-    return rows
+    return text
+
+
+def _is_clean(cell: str, where: str) -> bool:
+    if cell.lower() in CLEAN_WORDS:
+        return CLEAN_WORDS[cell.lower()]
+    number = pd.to_numeric(cell.replace(",", "."), errors="coerce")
+    if number not in (0, 1):
+        raise InputError(f"{where}: clean must be 0 or 1, not {cell!r}.")
+    return bool(number)
 
 
 def _records(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
@@ -70,21 +92,26 @@ def _records(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str
             rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
         except csv.Error as error:
             raise InputError(f"{path.name}, line {reader.line_num}: {error}.") from error
-        for i, (_, cells) in enumerate(rows[:20]):
-            if "image" in (header := [cell.lower() for cell in cells]):
+        for i, (_, cells) in enumerate(rows[:MOST_TITLE_ROWS]):
+            header = [cell.lower() for cell in cells]
+            if "image" in header:
                 return header, [row for row in rows[i + 1 :] if any(row[1])]
     raise InputError(f"{path.name} has no column named image.")
 
 
 def _existing(folder: Path, cell: str, where: str) -> Path:
-    path = folder / cell.replace("\\", "/")
-    if not cell or not split_layer(path)[0].exists():
-        raise InputError(f"{where}: {f'{path} does not exist' if cell else 'the cell is empty'}.")
-    return path
+    if not cell:
+        raise InputError(f"{where}: the cell is empty.")
+    name = cell.replace("\\", "/")
+    # macOS spells an accented letter as two characters, so a table and its files may differ in that alone.
+    for spelling in (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):
+        if split_layer(folder / spelling)[0].exists():
+            return folder / spelling
+    raise InputError(f"{where}: {folder / name} does not exist.")
 
 
 def write_table(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     rows = list(rows)
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))

@@ -156,6 +156,10 @@ def _read_with_gdal(path: Path, layer: str | None) -> gpd.GeoDataFrame:
         key = free_name("fid", frame.columns)
         has_ids = True
     _mention_assumed_encoding(frame, path, info)
+    lacking = frame.geometry.isna().sum()
+    if lacking and info["driver"].startswith("GeoJSON"):
+        # GDAL reads a geometry that breaks the format as none, and says nothing.
+        warn("%s: %d features have no readable geometry. Coordinates must be numbers, not text.", path.name, lacking)
     first_id = 0 if info["driver"] in IDS_FROM_ZERO else 1
     are_row_numbers = key in ("fid", "id") and np.array_equal(frame.index, np.arange(len(frame)) + first_id)
     if has_ids and not are_row_numbers:
