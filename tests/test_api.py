@@ -5,15 +5,17 @@ import doctest
 import inspect
 import os
 import pydoc
+import re
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from brief import make_brief, small_radar
 
 import plumbmap
-from plumbmap import InputError, synthetic
+from plumbmap import InputError
 from plumbmap.settings import RefineSettings
 
 ROOT = Path(__file__).parents[1]
@@ -59,7 +61,8 @@ def test_help_gives_every_parameter_its_type_default_and_meaning(name):
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_docstring_examples_run(name, tmp_path, monkeypatch, small_scenes):
+def test_docstring_examples_run(name, tmp_path, monkeypatch):
+    make_brief(monkeypatch)
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(
         getattr(plumbmap, name).__doc__, {"plumbmap": plumbmap}, name, None, 0
@@ -69,11 +72,42 @@ def test_docstring_examples_run(name, tmp_path, monkeypatch, small_scenes):
     assert failed == 0
 
 
-@pytest.fixture
-def small_scenes(monkeypatch):
-    """Examples that take the generated scenes at their default size run on small ones."""
-    monkeypatch.setattr(synthetic.streams, "__defaults__", (128, *synthetic.streams.__defaults__[1:]))
-    monkeypatch.setattr(synthetic.flood, "__defaults__", (64, *synthetic.flood.__defaults__[1:]))
+# The code blocks of docs/python.md as released in 0.1.0. They stay as they are.
+MANUAL_0_1 = """
+import plumbmap
+from plumbmap import synthetic
+
+streams = synthetic.streams()
+image = streams.image.save("streams.tif")
+
+result = plumbmap.refine(image, streams.labels, "refined", width=4, max_shift=20)
+print(result.refined[["shift_mean", "sigma", "status"]], result.warnings)
+print(plumbmap.evaluate(result, streams.truth).summary["error"])
+
+extent = plumbmap.predict(image, result.model).extent  # a NumPy array
+
+layers = plumbmap.predict_lazy("scene.tif", "starter")
+layers.probability[:1000, :1000].compute()
+"""
+
+
+def code_blocks(page):
+    return "".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+
+
+@pytest.mark.parametrize("code", [MANUAL_0_1, code_blocks(ROOT / "docs" / "python.md")], ids=["0.1.0", "current"])
+def test_the_manuals_examples_run(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make_brief(monkeypatch)
+    small_radar("scene.tif")
+    names = {}
+    exec(code, names)
+    result = names["result"]
+    assert names["extent"].shape == (128, 128)
+    assert names["layers"].probability.shape == (64, 64)
+    assert len(result.band) == len(result.layer("original")) == len(names["streams"].labels)
+    assert len(result.stations) == result.summary["stations"]
+    assert (tmp_path / "refined" / "evaluation" / "report.html").exists()
 
 
 PROGRAM = """\

@@ -32,6 +32,10 @@ from plumbmap.training.dataset import Cell, Chip
 from plumbmap.training.fit import default_steps, fit
 from plumbmap.training.labels import DEFAULT_WIDTH_PX, VectorLabels, open_labels
 
+SAMPLE_PX = 96
+SQUARE_ENOUGH = 1.6
+"""Longest ratio of a pixel's sides that is read as it is. Pixels in degrees reach it at 51° of latitude."""
+
 
 @keywords(TrainSettings)
 def train(
@@ -133,7 +137,7 @@ def _chips(rows: Sequence[Row], settings: TrainSettings, start: Model | None) ->
 def _upright(scene: Scene) -> Scene:
     """Pixels in degrees stay as they are unless they are far from square: resampling costs detail."""
     sides = scene.grid.pixel_sides
-    return scene.on(scene.grid.upright(scene.grid.pixel_size if max(sides) > 1.6 * min(sides) else None))
+    return scene.on(scene.grid.upright(scene.grid.pixel_size if max(sides) > SQUARE_ENOUGH * min(sides) else None))
 
 
 def _split(chips: list[Chip], val_chips: list[Chip], settings: TrainSettings) -> tuple[list[Cell], list[Cell]]:
@@ -154,20 +158,31 @@ def _untrained(
     classes = dataset.classes_in(training + held)
     if start:
         return _continued(start, classes, settings)
-    places = [
-        (cell.chip.scene, Window(cell.window.row + row - 48, cell.window.col + col - 48, 96, 96))
-        for cell in training
-        for row, col in cell.anchors[:1].tolist()
-    ]
-    inputs = fit_inputs(places, [band_name(name) for name in settings.optional_bands], contrast=False)
+    optional = [band_name(name) for name in settings.optional_bands]
+    inputs = fit_inputs(_sample_places(training), optional, contrast=False)
     architecture = Architecture(
-        name=settings.network, uncertainty=settings.uncertainty, widths=widths_of(settings.network, settings.levels),
-        inputs=inputs.channels, outputs=len(classes), dropout=settings.dropout,
-    )  # fmt: skip
+        name=settings.network,
+        uncertainty=settings.uncertainty,
+        widths=widths_of(settings.network, settings.levels),
+        inputs=inputs.channels,
+        outputs=len(classes),
+        dropout=settings.dropout,
+    )
     sides = [side for cell in training if cell.chip.scene.grid.crs for side in cell.chip.scene.grid.pixel_sides]
     pixel_size = (min(sides), max(sides) * settings.coarsest) if sides else None
     description = Description(network=architecture, inputs=inputs, classes=tuple(classes), pixel_size=pixel_size)
     return Network.seeded(architecture, settings.seed), description
+
+
+def _sample_places(cells: list[Cell]) -> list[tuple[Scene, Window]]:
+    """A square around a labelled pixel of each cell, from which to find the bands' scaling."""
+    places = []
+    for cell in cells:
+        for row, col in cell.anchors[:1].tolist():
+            top = cell.window.row + row - SAMPLE_PX // 2
+            left = cell.window.col + col - SAMPLE_PX // 2
+            places.append((cell.chip.scene, Window(top, left, SAMPLE_PX, SAMPLE_PX)))
+    return places
 
 
 def _continued(start: Model, classes: list[str], settings: TrainSettings) -> tuple[Network, Description]:
@@ -179,7 +194,8 @@ def _continued(start: Model, classes: list[str], settings: TrainSettings) -> tup
         if name in settings.model_fields_set and getattr(settings, name) != own:
             raise InputError(f"The model to start from has --{name} {own}, which training cannot change.")
     architecture = old.network.model_copy(update={"outputs": len(old.classes)})
-    network, weights = Network(architecture), copy.deepcopy(start.network.state_dict())
+    network = Network(architecture)
+    weights = copy.deepcopy(start.network.state_dict())
     kept = network.head.conv.out_channels
     network.load_state_dict({name: t[:kept] if name.startswith("head.") else t for name, t in weights.items()})
     return network, old.model_copy(update={"network": architecture, "traces": False})

@@ -20,7 +20,7 @@ from plumbmap.api.refine import refine
 from plumbmap.api.results import RefineResult, TrainResult
 from plumbmap.api.train import train
 from plumbmap.errors import InputError
-from plumbmap.io.placement import in_pixels, require_overlap
+from plumbmap.io.placement import parts_in_pixels, require_overlap
 from plumbmap.io.vectors import label_of, read_vectors, write_layer
 from plumbmap.metrics import position
 from plumbmap.runs.record import RECORD
@@ -74,7 +74,7 @@ def scene_options(options: Options) -> Options:
 def write_test_ground(scene: Scene, reference: Vectors, share: float, path: Path) -> Path:
     """Squares drawn at random among those that hold reference features, the same for every run."""
     frame = read_vectors(reference)
-    shapes = in_pixels(frame, label_of(reference), scene)
+    shapes, _ = parts_in_pixels(frame, label_of(reference), scene)
     require_overlap(shapes, frame, label_of(reference), scene)
     side = min(TEST_SQUARE_PX, max(scene.grid.shape) // 4 + 1)
     squares = np.array([window.box for window in scene.grid.tiles(side)])

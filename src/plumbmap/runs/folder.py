@@ -28,6 +28,8 @@ from plumbmap.runs.timings import Timings
 from plumbmap.settings import Settings
 
 PARTIAL = ".partial"
+NEVER_RESUMED = ("evaluate",)
+"""Commands that make no use of earlier work, and so leave none behind."""
 MOST_DECISIONS = 60
 """Sentences in a record. A table of chips gives a few for every chip, and the first show the pattern."""
 
@@ -50,6 +52,9 @@ class RunFolder:
         self.partial = self.folder / PARTIAL
         self.files = self.partial / "files"
         self.work = self.partial / "work"
+        self._moving = self.partial / "moving"
+        self._key = self.partial / "key"
+        self._journal = WarningJournal(self.partial / "warnings")
         self._folder_is_new = not self.folder.exists()
         self._timings = Timings()
         self._inputs: dict[str, Input] = {}
@@ -86,10 +91,9 @@ class RunFolder:
         """Start, or resume, once the inputs are known to be sound. ``outputs`` are the files that may be written."""
         self._inputs = described({**inputs, **settings.polygons()})
         self._start(ResumeKey.of(self.command, settings, self._inputs), outputs)
-        journal = WarningJournal(self.partial / "warnings")
-        for text in journal.read():
+        for text in self._journal.read():
             warn(text)
-        self._held.enter_context(collecting(journal.append))
+        self._held.enter_context(collecting(self._journal.append))
 
     def begin_table(
         self, table: str | Path, images: Mapping[str, Input], shared: Mapping[str, object], settings: Settings
@@ -144,7 +148,7 @@ class RunFolder:
         self._publisher().to_remove(outputs)
         self._held.callback(lock.acquire(self.partial).release)
         self._locked = True
-        difference = key.difference_from(ResumeKey.read(self.partial / "key"))
+        difference = key.difference_from(ResumeKey.read(self._key))
         if not self._has_work():
             self._discard_work()
         elif difference:
@@ -158,20 +162,22 @@ class RunFolder:
         for perhaps_cut_short in self.files.iterdir():
             if perhaps_cut_short.is_file():
                 perhaps_cut_short.unlink()
-        key.write(self.partial / "key")
+        key.write(self._key)
 
     def _publisher(self) -> Publisher:
         files = {path for each in self._inputs.values() for path in each.files}
-        return Publisher(self.folder, self.partial / "moving", self.overwrite, files)
+        return Publisher(self.folder, self._moving, self.overwrite, files)
 
     def _has_work(self) -> bool:
-        kept = chain(self.work.rglob("*"), self.files.glob("*/**/*"), self.partial.glob("moving"))
-        return any(path.is_file() for path in kept)
+        if self._moving.exists():
+            return True
+        kept = chain(self.work.rglob("*"), self.files.glob("*/**/*"))
+        return self.command not in NEVER_RESUMED and any(path.is_file() for path in kept)
 
     def _discard_work(self) -> None:
         # The key goes first, so that a kill in between cannot leave part of the work under a valid key.
-        (self.partial / "key").unlink(missing_ok=True)
-        (self.partial / "warnings").unlink(missing_ok=True)
+        self._key.unlink(missing_ok=True)
+        self._journal.path.unlink(missing_ok=True)
         for folder in (self.work, self.files):
             if folder.exists():
                 shutil.rmtree(folder)

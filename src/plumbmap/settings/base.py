@@ -53,7 +53,9 @@ def _dumped_polygons(value: Vectors | None, info: SerializationInfo) -> object:
     return IN_MEMORY if in_memory and info.mode_is_json() else value
 
 
-Polygons = Annotated[Any, PlainValidator(_checked_polygons), PlainSerializer(_dumped_polygons, return_type=Any)]
+Polygons = Annotated[
+    Vectors | None, PlainValidator(_checked_polygons), PlainSerializer(_dumped_polygons, return_type=Any)
+]
 """A setting that names polygons. They count among the run's inputs."""
 
 
