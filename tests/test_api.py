@@ -21,6 +21,7 @@ from plumbmap.settings import RefineSettings
 ROOT = Path(__file__).parents[1]
 SETTINGS = {
     "refine": "RefineSettings",
+    "inspect": "RefineSettings",
     "train": "TrainSettings",
     "predict": "PredictSettings",
     "predict_lazy": "PredictSettings",

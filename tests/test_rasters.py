@@ -65,9 +65,13 @@ def test_a_batch_keeps_each_tile_and_its_samples_apart(valley, device, monkeypat
 
 
 def test_bfloat16_changes_few_pixels_and_can_be_refused(radar, flooded, monkeypatch):
+    def on_any_processor(device, wanted=True):
+        return torch.autocast(device.type, torch.bfloat16, enabled=wanted)
+
+    monkeypatch.setattr("plumbmap.networks.sampling.mixed_precision", on_any_processor)
     monkeypatch.setattr("plumbmap.inference.mapper.MIXED_ABOVE_PX", 0)
     result = mapped(radar)
-    assert np.abs(result.probability.astype(int) - flooded.probability).max() <= 5
+    assert 0 < np.abs(result.probability.astype(int) - flooded.probability).max() <= 5
     assert (result.extent != flooded.extent).mean() < 5e-3
     assert np.array_equal(mapped(radar, float32=True).probability, flooded.probability)
 
@@ -242,7 +246,7 @@ def striped(path, valley):
 
 @pytest.mark.parametrize("disk", ["roomy", "short", "filling"])
 def test_a_file_in_compressed_rows_gives_the_same_map_through_a_copy(tmp_path, valley, disk, monkeypatch):
-    path, copy, stored, names = striped(tmp_path / "rows.tif", valley), rasterio.shutil.copy, Source._stored, []
+    path, copy, stored, names = striped(tmp_path / "rows.tif", valley), rasterio.shutil.copy, Source._physical, []
     expected = mapped(path)
 
     def cut_short(source, target, **options):
@@ -254,7 +258,7 @@ def test_a_file_in_compressed_rows_gives_the_same_map_through_a_copy(tmp_path, v
         monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=300_000))
     if disk == "filling":
         monkeypatch.setattr(rasterio.shutil, "copy", cut_short)
-    monkeypatch.setattr(Source, "_stored", lambda self, window: names.append(self.label) or stored(self, window))
+    monkeypatch.setattr(Source, "_physical", lambda self, window: names.append(self.path.name) or stored(self, window))
     result = mapped(path, tile=100)
     assert (names[-1] != "rows.tif") == (disk == "roomy")
     assert np.array_equal(result.extent == 255, ~np.tri(256, k=200, dtype=bool))

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 import shapely
 import torch
 
+from plumbmap.api.arguments import Image, Labels
+from plumbmap.api.keywords import keywords
+from plumbmap.api.options import RefineOptions
 from plumbmap.files import split_layer
 from plumbmap.grid import crs_name
 from plumbmap.io.placement import in_pixels
@@ -19,54 +22,88 @@ from plumbmap.io.vectors import crs_of, is_vector, label_of, layers_of, read_vec
 from plumbmap.models.model import Model
 from plumbmap.models.packaged import STARTER
 from plumbmap.networks.sampling import Predictor
+from plumbmap.notices import collecting
 from plumbmap.refinement.plan import make_plan
-from plumbmap.runs.folder import plain
-from plumbmap.scenes import radar
+from plumbmap.runs.record import plain
+from plumbmap.scenes.bands import Band
 from plumbmap.scenes.images import open_scene
-from plumbmap.scenes.masks import open_mask
-from plumbmap.scenes.scene import Scene, kind_of
+from plumbmap.scenes.masks import WHITE, open_mask
+from plumbmap.scenes.scene import Scene
 from plumbmap.scenes.source import spread
-from plumbmap.settings import RefineSettings
+from plumbmap.settings import RefineSettings, Saved
 
 TRAINING_COST = 3.2
 """A training step, in forward passes of the same pixels."""
+PREDICTION_COST = 2
+"""A whole prediction, with reading and writing, in forward passes."""
+MOST_CODES_SHOWN = 70
+ROLES = {
+    "value": "picture",
+    "elevation": "terrain: relief at two scales, and slope",
+    "backscatter": "radar, read in dB",
+}
 
 
-def inspect(image: Any, labels: Any = None, *, settings: Any = None, **options: Any) -> dict[str, Any]:
-    """Describe the image, the labels, and the run that ``refine`` would make of them with these ``options``."""
+class Inspection(TypedDict, total=False):
+    """What `inspect` finds. Each section maps plain names to plain values."""
+
+    table: dict[str, Any]
+    image: dict[str, Any]
+    decisions: list[str]
+    """What was made of the image's files, and on what evidence."""
+    labels: dict[str, Any]
+    refine: dict[str, Any]
+    warnings: list[str]
+
+
+@keywords(RefineSettings)
+def inspect(
+    image: Image, labels: Labels | None = None, *, settings: Saved | None = None, **options: Unpack[RefineOptions]
+) -> Inspection:
+    """Describe the image, the labels, and the run that `refine` would make of them.
+
+    Args:
+        image: Anything that `refine` or `flood` takes. Of a table, the first image is described.
+        labels: Vectors or a mask.
+        settings: An earlier ``run.json``, or saved settings. Keywords override it.
+
+    Returns:
+        The sections ``image``, ``decisions`` and ``warnings``; with labels also ``labels``, and for vectors ``refine``.
+
+    Raises:
+        InputError: An input or an option is wrong.
+
+    Example:
+        >>> radar, water = plumbmap.synthetic.flood(64)
+        >>> plumbmap.inspect(radar.save("radar.tif"))["decisions"][0]
+        'VV, VH: radar backscatter, going by tags.'
+    """
     chosen = RefineSettings.resolve(settings, options)
-    if is_table(image):
-        rows = read_table(image, labelled=False)
-        return {"table": {"rows": len(rows), "first": rows[0].stem}} | inspect(
-            rows[0].image, settings=chosen.model_dump()
-        )
-    scene, speed = open_scene(image, chosen), _pixels_a_second()
-    found = {"image": _image(scene) | {"seconds_to_predict": math.ceil(2 * math.prod(scene.grid.shape) / speed)}}
-    if labels is not None and is_vector(labels):
-        found |= _vectors(scene, labels, chosen, speed)
-    elif labels is not None:
-        mask = open_mask(labels, scene, (255,))
-        values = np.unique([mask.read(window) for window in spread(scene.grid, 8)])
-        found["labels"] = {"kind": "mask", "values_in_a_sample": values[values >= 0][:70]}
-    return plain(found)
+    found: dict[str, Any] = {}
+    with collecting() as warnings:
+        if is_table(image):
+            rows = read_table(cast(Path, image), labelled=False)
+            found["table"] = {"rows": len(rows), "first": rows[0].stem}
+            image = rows[0].image
+            labels = None
+        scene = open_scene(image, chosen)
+        speed = _pixels_a_second()
+        seconds = math.ceil(PREDICTION_COST * math.prod(scene.grid.shape) / speed)
+        found["image"] = _image(scene) | {"seconds_to_predict": seconds}
+        found["decisions"] = scene.decisions()
+        if labels is not None and is_vector(labels):
+            found |= _vectors(scene, labels, chosen, speed)
+        elif labels is not None:
+            codes = open_mask(labels, scene, (WHITE,)).codes_in_a_sample()
+            found["labels"] = {"kind": "mask", "values_in_a_sample": codes[:MOST_CODES_SHOWN]}
+    return cast(Inspection, plain(found | {"warnings": warnings}))
 
 
 def _image(scene: Scene) -> dict[str, Any]:
-    grid, units = scene.grid, {name: unit for source in scene.sources for name, unit in source.radar_units.items()}
+    grid = scene.grid
     sample = np.stack([scene.read(window) for window in spread(grid, 8)], axis=1)
     valid = np.isfinite(sample[0])
-    roles = {
-        "value": "picture",
-        "elevation": "terrain: relief at two scales, and slope",
-        "backscatter": "radar, read in dB",
-    }
-    bands = {
-        name: roles[kind_of(name)]
-        + (f" (stored as {units[name]})" if name in units else "")
-        + ("; from {:.4g} to {:.4g}".format(*np.quantile(band[valid], [0.01, 0.99])) if valid.any() else "")
-        for name, band in zip(scene.names, sample)
-    }
-    acquired = radar.acquired(scene.sources)
+    acquired = min((band.time for band in scene.bands if band.time), default=None)
     return {
         "files": [source.label for source in scene.sources],
         "crs": crs_name(grid.crs),
@@ -74,8 +111,18 @@ def _image(scene: Scene) -> dict[str, Any]:
         "pixel": "{:.3g} x {:.3g} ".format(*grid.pixel_sides) + grid.unit,
         "valid_share": valid.mean(),
         "acquired": acquired and acquired.isoformat(),
-        "bands": bands,
+        "bands": {band.name: _band(scene, band, values[valid]) for band, values in zip(scene.bands, sample)},
     }
+
+
+def _band(scene: Scene, band: Band, values: np.ndarray) -> str:
+    text = ROLES[band.kind]
+    layers = [layer for source in scene.sources for layer in source.layers if layer.name == band.name]
+    if stored := sorted({layer.storage for layer in layers if layer.storage}):
+        text += f" (stored as {' and '.join(stored)})"
+    if values.size:
+        text += "; from {:.4g} to {:.4g}".format(*np.quantile(values, [0.01, 0.99]))
+    return text
 
 
 def _vectors(scene: Scene, labels: Any, settings: RefineSettings, speed: float) -> dict[str, Any]:

@@ -141,7 +141,9 @@ def _upright(scene: Scene) -> Scene:
 
 
 def _split(chips: list[Chip], val_chips: list[Chip], settings: TrainSettings) -> tuple[list[Cell], list[Cell]]:
-    cells = dataset.scan(chips)
+    every = dataset.settled(chips + val_chips)
+    val_chips = every[len(chips) :]
+    cells = dataset.scan(every[: len(chips)])
     if val_chips:
         held = dataset.scan([chip for chip in val_chips if chip.clean] or val_chips)
     else:

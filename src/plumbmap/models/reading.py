@@ -1,4 +1,4 @@
-"""Reading a scene as a model sees it, and keeping a bounded number of pieces in memory."""
+"""Reading a scene as a model sees it."""
 
 from __future__ import annotations
 
@@ -10,33 +10,46 @@ import numpy as np
 from plumbmap.errors import InputError
 from plumbmap.grid import Window
 from plumbmap.models.channels import InputBand, Inputs
-from plumbmap.models.model import Description
+from plumbmap.models.model import Description, Model
+from plumbmap.models.packaged import STARTER
+from plumbmap.scenes.bands import is_unnamed
 from plumbmap.scenes.images import open_scene
-from plumbmap.scenes.scene import Scene, kind_of
-from plumbmap.settings import SceneSettings
+from plumbmap.scenes.providers import other_satellite
+from plumbmap.scenes.scene import Scene
+from plumbmap.settings import SceneSettings, TrainSettings
 
 TOLERANCE = 1.25
 """A model is used on pixels this much finer or coarser than any it saw; beyond that the scene is resampled."""
 MAX_ZOOM = 16
+SCALING_WINDOWS = 150
 
 
 def channels(scene: Scene, inputs: Inputs, window: Window) -> np.ndarray:
+    """A model's input channels for a window of the scene."""
     outer = window.grown(inputs.halo)
-    return window.cut(inputs.prepare(scene.read(outer), scene.names), outer)
+    return prepared(scene.read(outer), outer, scene.names, inputs, window)
+
+
+def prepared(values: np.ndarray, outer: Window, names: Sequence[str], inputs: Inputs, window: Window) -> np.ndarray:
+    """The channels of ``window``, from band values that cover ``outer``, which holds the window and its halo."""
+    around = window.grown(inputs.halo)
+    return window.cut(inputs.prepare(around.cut(values, outer), names), around)
 
 
 def fit_inputs(places: Sequence[tuple[Scene, Window]], optional: Sequence[str] = (), *, contrast: bool) -> Inputs:
-    """Scaling from up to 150 windows, evenly spread over ``places``."""
+    """Scaling from up to `SCALING_WINDOWS` windows, evenly spread over ``places``."""
     scene = places[0][0]
-    if unknown := set(optional) - set(scene.names[1:]):
-        raise InputError(
-            f"Only bands after the first can be optional: {', '.join(scene.names[1:])}, not {unknown.pop()}."
-        )
-    samples = [of.read(window) for of, window in places[:: len(places) // 150 + 1]]
+    found = scene.find(optional)
+    unknown = [name for name in optional if found.get(name) not in scene.names[1:]]
+    if unknown:
+        raise InputError(f"Only bands after the first can be optional: {', '.join(scene.names[1:])}, not {unknown[0]}.")
+    samples = [of.read(window) for of, window in places[:: len(places) // SCALING_WINDOWS + 1]]
     if not any(np.isfinite(sample).any() for sample in samples):
         raise InputError(f"{scene.label} has no valid pixel under the labels.")
-    units = {"backscatter": "dB", "elevation": "m", "value": ""}
-    bands = [InputBand(name=n, kind=kind_of(n), unit=units[kind_of(n)], optional=n in optional) for n in scene.names]
+    bands = [
+        InputBand(name=band.name, kind=band.kind, unit=band.unit, optional=band.name in found.values())
+        for band in scene.bands
+    ]
     return Inputs.fit(bands, samples, contrast=contrast)
 
 
@@ -59,4 +72,23 @@ def as_trained(scene: Scene, description: Description) -> Scene:
 
 def open_for(image: Any, description: Description, settings: SceneSettings) -> Scene:
     """Open an image that a model is to read."""
-    return open_scene(image, settings, is_radar=all(band.kind == "backscatter" for band in description.inputs.bands))
+    kinds = [band.kind for band in description.inputs.bands]
+    scene = open_scene(image, settings, is_radar=set(kinds) == {"backscatter"})
+    by_position = all(source.names == scene.names for source in scene.sources) and len(scene.names) == len(kinds)
+    if by_position and any(kind == "backscatter" and is_unnamed(name) for kind, name in zip(kinds, scene.names)):
+        # Unnamed bands that stand where the model has radar must be converted as radar.
+        scene = open_scene(image, settings.model_copy(update={"band_names": tuple(description.inputs.names)}))
+    if "backscatter" in kinds and not isinstance(settings, TrainSettings):
+        _refuse_other_satellites(scene, description)
+    return scene
+
+
+def _refuse_other_satellites(scene: Scene, description: Description) -> None:
+    """Water and land look different at other wavelengths, and the starter has seen only Sentinel-1."""
+    for source in scene.sources:
+        satellite = other_satellite(source) if source.of_kind("backscatter") else None
+        if satellite and description == Model.load(STARTER).description:
+            raise InputError(
+                f"{source.label} is from {satellite}, going by its name or tags, and the starter model knows only "
+                "Sentinel-1. Adapt it to labels of your own with train --model starter, and pass the result as --model."
+            )

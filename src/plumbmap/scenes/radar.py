@@ -1,147 +1,148 @@
-"""Sentinel-1 as providers deliver it: polarisations, units, masks and acquisition times."""
+"""Which polarisations unnamed radar bands are, and whether the bands of a scene can be what they are called."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from datetime import UTC, datetime
-from pathlib import Path
+from datetime import datetime
 
 import numpy as np
 
 from plumbmap.errors import InputError
-from plumbmap.grid import Grid
-from plumbmap.notices import warn
+from plumbmap.scenes import times
+from plumbmap.scenes.arrays import TIME_AXIS
+from plumbmap.scenes.bands import POLARISATIONS, is_unnamed, listed, words
+from plumbmap.scenes.layers import Evidence
+from plumbmap.scenes.plausibility import pooled
+from plumbmap.scenes.radar_units import Reading, measured
 from plumbmap.scenes.source import Source
 
-POLARISATIONS = ("vv", "vh", "hh", "hv")
-NEEDED = "Use a calibrated, terrain-corrected (RTC) product, such as OPERA RTC-S1 or ASF HyP3 RTC."
-UNIT_WORDS = {
-    "db": "db", "decibel": "db", "decibels": "db", "power": "power", "pwr": "power", "intensity": "power",
-    "amplitude": "amplitude", "amp": "amplitude",
-}  # fmt: skip
-HYP3 = re.compile(r"_RTC\d\d_[A-Z]_[gs]([pda])[uw][nf][ec][dm]_")
+ONE_DATE = "Give one date; to compare dates, give the earlier one as --before."
+CLEAR_MAJORITY = 0.65
+HORIZONTAL_PRODUCT = re.compile(r"_1S[SD]H_|_[SD]H[PRO]_RTC")
+"""How ESA and HyP3 name a product of HH, or of HH and HV."""
 
-# Mean and standard deviation, over the 5 km chips of ten flood events, of the figures that `_figures` gives, in dB.
-TYPICAL = {"bright": (-4.5, 1.8), "range": (7.8, 2.4), "ratio": (6.5, 0.9)}
-
-
-def words(text: str) -> list[str]:
-    return re.split(r"[^a-z0-9]+", text.lower())
-
-
-def polarisation(text: str) -> str | None:
-    found = set(words(text)) & set(POLARISATIONS)
-    return found.pop() if len(found) == 1 else None
-
-
-def mask_beside(path: Path) -> Path | None:
-    """The layover and shadow mask that OPERA or HyP3 delivers with a polarisation's file."""
-    product = re.sub(r"_(VV|VH|HH|HV)$", "", path.stem)
-    suffix = "_mask.tif" if product.startswith("OPERA") else "_ls_map.tif"
-    mask = path.with_name(product + suffix)
-    return mask if mask.exists() else None
-
-
-def unobserved(mask: Source, grid: Grid) -> np.ndarray:
-    """Layover and shadow. OPERA: 0 is good. HyP3: 1 is good, 2 a steep slope, bit 4 layover and bit 16 shadow."""
-    codes = np.nan_to_num(mask.read(grid, nearest=True)[0]).astype(np.uint8)
-    return codes > 0 if mask.label.startswith("OPERA") else codes & (4 | 16) > 0
+RATIO_TO_GUESS_DB = 3.0
+RATIO_TO_BELIEVE_DB = 1.0
+SWAPPED_DB = -3.0
+"""VV is at least 4.5 dB above VH in the bright parts of every real chip but those of dead calm water."""
+NOISE_FLOOR_DB = -20.0
+"""Ground whose brightest parts stay below this may show only the receiver's noise, which is alike in both bands."""
+DARK_AS_VH_DB = -13.0
+BRIGHTEST_MEDIAN_DB = {"co": -2.0, "cross": -8.0}
+"""Towns have medians of -6 and -12 dB. Brighter scenes are believed only if something declares their unit."""
 
 
 def acquired(sources: Sequence[Source]) -> datetime | None:
-    """The earliest acquisition time in the sources' tags or names."""
-    times = []
+    """The earliest time of acquisition."""
+    return min(filter(None, map(times.acquired, sources)), default=None)
+
+
+def name_polarisations(sources: Sequence[Source]) -> list[Source]:
+    """Name the bands of sources that name none. Over land and water alike, VV is brighter than VH."""
+    nameless = [source for source in sources if all(map(is_unnamed, source.names))]
+    for source in nameless:
+        if TIME_AXIS in source.tags:
+            raise InputError(f"{source.label} has a time axis, so its bands are dates and not VV and VH. {ONE_DATE}")
+        if len(source.names) > 2:
+            raise InputError(
+                f"{source.label} has {len(source.names)} unnamed bands. Name them with --band-names VV,VH,..."
+            )
+    votes = {source: _votes(source) for source in nameless if len(source.names) == 2}
+    overall = np.sum([[0, 0], *votes.values()], axis=0)
+    named = {}
+    for source in nameless:
+        names = ["hh", "hv"] if _is_horizontal(source) else ["vv", "vh"]
+        if source in votes:
+            first, second = votes[source] if max(votes[source]) > CLEAR_MAJORITY * sum(votes[source]) else overall
+            names = names if first >= second else names[::-1]
+        named[source] = source.having(layer.named(name, Evidence.VALUES) for layer, name in zip(source.layers, names))
+    return [named.get(source, source) for source in sources]
+
+
+def _is_horizontal(source: Source) -> bool:
+    texts = [source.label, *(value for key, value in source.tags.items() if "polari" in key)]
+    found = set(words(" ".join(texts)))
+    return bool(HORIZONTAL_PRODUCT.search(source.label) or (found & {"hh", "hv"} and "vv" not in found))
+
+
+def _votes(source: Source) -> tuple[int, int]:
+    """In how many pixels the first band is the brighter, and in how many the second."""
+    first, second = (measured(layer) for layer in source.layers)
+    return int((first > second).sum()), int((first < second).sum())
+
+
+def check_physics(sources: Sequence[Source], readings: Sequence[Reading]) -> None:
+    """Refuse a scene that, read as was decided, is nothing that a radar sees."""
+    _refuse_guessed_mixture(readings)
+    decibels: dict[str, list[np.ndarray]] = {}
     for source in sources:
-        tagged = (source.tags.get(key, "") for key in ("zero_doppler_start_time", "acquisition_time", "datetime"))
-        if stamp := re.search(r"(\d{4})-?(\d\d)-?(\d\d)[T ](\d\d):?(\d\d):?(\d\d)", " ".join([*tagged, source.label])):
-            try:
-                times.append(datetime.strptime("".join(stamp.groups()), "%Y%m%d%H%M%S").replace(tzinfo=UTC))
-            except ValueError:
-                continue
-    return min(times, default=None)
+        if set(source.names) & set(POLARISATIONS):
+            for name, sample in zip(source.names, source.sample()):
+                decibels.setdefault(name, []).append(sample)
+    values = {name: pooled(decibels.get(name, [])) for name in POLARISATIONS}
+    for name, own in values.items():
+        if own.size:
+            _check_brightness(name, own, [reading for reading in readings if reading.layer.name == name])
+    for co, cross in (("vv", "vh"), ("hh", "hv")):
+        pair = [reading for reading in readings if reading.layer.name in (co, cross)]
+        if values[co].size and values[cross].size:
+            _check_pair(values[co], values[cross], pair, [co, cross])
+        elif co == "vv" and values[co].size:
+            _check_lone_band(values[co], pair)
 
 
-def in_decibels(sources: Sequence[Source], units: str | None) -> list[Source]:
-    """The sources, set to read their radar bands in dB."""
-    bands = [(s, name) for s in sources for name in s.names if name in POLARISATIONS]
-    samples = {s: dict(zip(s.names, s.sample())) for s in {s for s, _ in bands}}
-    chosen: dict[Source, dict[str, str]] = {s: {} for s in sources}
-    for source, name in bands:
-        values = _finite(samples[source][name])
-        unit = units or _declared(source, name)
-        if values.size:
-            negative = np.median(values) < 0
-            if np.median(values) > 5:
-                raise InputError(f"{source.label} holds uncalibrated counts, not backscatter. {NEEDED}")
-            if units and negative != (units == "db"):
-                raise InputError(
-                    f"{source.label} is said to be in {unit}, but its median is {np.median(values):.3g}. Check --units."
-                )
-            # A name or tag often outlives a conversion to or from dB, and the sign of the values leaves no doubt.
-            if negative:
-                unit = "db"
-            elif unit in (None, "db"):
-                unit = _linear_kind({n: samples[s][n] for s, n in bands}, source.label)
-        chosen[source][name] = unit or "db"
-    return [replace(source, radar_units=chosen[source]) for source in sources]
+def _refuse_guessed_mixture(readings: Sequence[Reading]) -> None:
+    """Brightness tells two unnamed bands apart only if they are in one unit."""
+    units: dict[Source, set[tuple[str | None, int]]] = {}
+    for reading in readings:
+        if reading.layer.named_by == Evidence.VALUES:
+            units.setdefault(reading.source, set()).add((reading.storage, reading.factor))
+    for source, own in units.items():
+        if len(own) > 1:
+            raise InputError(
+                f"The two unnamed bands of {source.label} are in different units, so they are not taken for VV and VH. "
+                "Name them with --band-names."
+            )
 
 
-def name_by_brightness(source: Source, units: str | None) -> Source:
-    """Name a radar file's unnamed bands. Over land and water alike VV is several dB brighter than VH."""
-    if len(source.names) > 2:
-        raise InputError(f"{source.label} has {len(source.names)} unnamed bands. Name them with --band-names VV,VH,...")
-    if len(source.names) == 2:
-        first, second = source.sample()
-        return replace(source, names=("vv", "vh") if (first > second).sum() >= (first < second).sum() else ("vh", "vv"))
-    named = replace(source, names=("vv",))
-    values = _finite(in_decibels([named], units)[0].sample())
-    if values.size and np.quantile(values, 0.75) < -13:
+def _check_brightness(name: str, values: np.ndarray, readings: Sequence[Reading]) -> None:
+    median = np.median(values)
+    is_co = readings[0].layer.is_co_polarised
+    is_guess = all(reading.evidence == Evidence.VALUES for reading in readings)
+    too_bright = is_guess and median > BRIGHTEST_MEDIAN_DB["co" if is_co else "cross"]
+    if too_bright:
         raise InputError(
-            f"{source.label} has one unnamed band, dark enough to be VH, and VV is needed. "
+            f"{readings[0].source.label} would have a median {listed([name])} of {median:.0f} dB, more than a town. "
+            "It may be rescaled or stretched for display: export the backscatter itself, or confirm it with --units."
+        )
+
+
+def _check_pair(co: np.ndarray, cross: np.ndarray, readings: Sequence[Reading], names: list[str]) -> None:
+    """Bright ground is compared, since a flood makes one date darker than another as well."""
+    upper_co = np.quantile(co, [0.75, 0.98])
+    upper_cross = np.quantile(cross, [0.75, 0.98])
+    ratio = min(upper_co - upper_cross)
+    evidence = {reading.layer.named_by for reading in readings}
+    if Evidence.VALUES in evidence:
+        needed = RATIO_TO_GUESS_DB
+    elif upper_cross[1] < NOISE_FLOOR_DB:
+        needed = SWAPPED_DB
+    else:
+        needed = RATIO_TO_BELIEVE_DB
+    if ratio < needed:
+        remedy = "name them with --band-names" if Evidence.VALUES in evidence else "check their names and units"
+        raise InputError(
+            f"The bands of {readings[0].source.label} do not look like {listed(names)}: the first is {ratio:.1f} dB "
+            f"above the second, where real ground has 4 or more. They may be one polarisation twice. {ONE_DATE} "
+            f"Otherwise {remedy}."
+        )
+
+
+def _check_lone_band(values: np.ndarray, readings: Sequence[Reading]) -> None:
+    is_guess = all(reading.layer.named_by == Evidence.VALUES for reading in readings)
+    if is_guess and np.quantile(values, 0.75) < DARK_AS_VH_DB:
+        raise InputError(
+            f"{readings[0].source.label} has one unnamed band, dark enough to be VH, and VV is needed. "
             "If it is VV, say so with --band-names VV."
         )
-    return named
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    return values[np.isfinite(values) & (values != 0)]
-
-
-def _declared(source: Source, name: str) -> str | None:
-    product = HYP3.search(source.label)
-    clues = [
-        *words(source.tags.get(f"unit{source.indexes[source.names.index(name)]}", "")),
-        *words(source.tags.get("units", "")),
-        *reversed(words(source.label)),
-        {"p": "power", "d": "db", "a": "amplitude"}[product[1]] if product else "",
-        "power" if source.label.startswith("OPERA_L2_RTC") else "",
-    ]
-    return next((UNIT_WORDS[clue] for clue in clues if clue in UNIT_WORDS), None)
-
-
-def _figures(decibels: dict[str, np.ndarray]) -> dict[str, float]:
-    co, cross = (next((decibels[n] for n in pair if n in decibels), None) for pair in (("vv", "hh"), ("vh", "hv")))
-    if co is None:
-        co, cross = next(iter(decibels.values())) + TYPICAL["ratio"][0], None
-    low, high = np.quantile(co, [0.25, 0.98])
-    ratio = {} if cross is None else {"ratio": np.quantile(co, 0.75) - np.quantile(cross, 0.75)}
-    return {"bright": high, "range": high - low, **ratio}
-
-
-def _linear_kind(samples: dict[str, np.ndarray], label: str) -> str:
-    """Power or amplitude, where one reading looks at least ten times more like real ground than the other."""
-    positive = {name: values[values > 0] for name, values in samples.items() if (values > 0).any()}
-    odds = 0.0
-    for sign, factor in ((1, 10), (-1, 20)):
-        for name, value in _figures({n: factor * np.log10(v) for n, v in positive.items()}).items():
-            mean, std = TYPICAL[name]
-            odds += sign * (np.log(factor) - ((value - mean) / std) ** 2 / 2)
-    odds += np.log(3)  # power is by far the commoner delivery
-    if abs(odds) < np.log(10):
-        raise InputError(f"{label} could be linear power or amplitude. Say which with --units power or amplitude.")
-    kind = "power" if odds > 0 else "amplitude"
-    if abs(odds) < np.log(50):
-        warn("%s is read as linear %s, judged from its values alone. --units settles it.", label, kind)
-    return kind

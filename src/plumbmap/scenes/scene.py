@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,20 +11,13 @@ import numpy as np
 import shapely
 
 from plumbmap.errors import InputError
+from plumbmap.gdal import files_behind
 from plumbmap.grid import Grid, Window
-from plumbmap.scenes import radar
-from plumbmap.scenes.bands import UNITS, Band, Kind
+from plumbmap.scenes.bands import ELEVATION, POLARISATIONS, Band, is_unnamed, kind_of, listed, polarisation, surface_of
+from plumbmap.scenes.layers import Layer
 from plumbmap.scenes.source import Source
 
-ELEVATION = "elevation"
-
-
-def kind_of(name: str) -> Kind:
-    return "backscatter" if name in radar.POLARISATIONS else "elevation" if name == ELEVATION else "value"
-
-
-def is_unnamed(name: str) -> bool:
-    return name.startswith("band") and name[4:].isdigit()
+BAREST_FIRST = ("dtm", ELEVATION, "dsm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,40 +27,53 @@ class Scene:
     sources: tuple[Source, ...]
     names: tuple[str, ...]
     grid: Grid
+    notes: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
+        """What messages call the scene."""
         more = f" and {len(self.sources) - 1} more" if len(self.sources) > 1 else ""
         return self.sources[0].label + more
 
-    @property
+    @cached_property
     def bands(self) -> tuple[Band, ...]:
-        """The bands that `read` gives, in its order."""
-        time = radar.acquired(self.sources)
-        return tuple(Band(name, kind_of(name), UNITS[kind_of(name)], time) for name in self.names)
+        """The bands that `read` gives, in its order. A mosaic has the time of its earliest part."""
+        bands = []
+        for name in self.names:
+            parts = [layer.band for source in self.sources for layer in source.layers if layer.name == name]
+            bands.append(replace(parts[0], time=min((part.time for part in parts if part.time), default=None)))
+        return tuple(bands)
 
     def terrain(self) -> Scene | None:
-        """The DEM alone, in metres, on this scene's grid; None if the sources hold none."""
-        has_dem = any(ELEVATION in source.names for source in self.sources)
-        return replace(self, names=(ELEVATION,)) if has_dem else None
+        """The barest DEM alone, in metres, on this scene's grid; None if the sources hold none."""
+        names = [layer.name for source in self.sources for layer in source.of_kind("elevation")]
+        return replace(self, names=(_barest(names),)) if names else None
 
     @property
     def files(self) -> list[Path]:
-        sources = [part for source in self.sources for part in (source, source.mask) if part]
-        return [Path(source.data) for source in sources if isinstance(source.data, str)]
+        """Every file on disk that reading depends on."""
+        found = (file for part in self._parts if part.path for file in files_behind(part.path, part.data))
+        return list(dict.fromkeys(found))
 
-    def fingerprint(self) -> list[tuple[str, int, int]] | None:
-        """Equal only while the data are unchanged. None for data in memory, which cannot say."""
-        if not all(isinstance(source.data, str) for source in self.sources):
+    @property
+    def _parts(self) -> list[Source]:
+        return [part for source in self.sources for part in (source, *(mask.source for mask in source.masks))]
+
+    def fingerprint(self) -> list[tuple[str | int, ...]] | None:
+        """Equal only while the data and their roles are unchanged. None for data in memory, which cannot say."""
+        if not all(part.path for part in self._parts):
             return None
-        return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in self.files]
+        roles = [(source.data, layer.name, layer.index) for source in self.sources for layer in source.layers]
+        states = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in self.files]
+        return [*roles, *states]
 
     def decisions(self) -> list[str]:
         """What was made of the files, and on what evidence, in sentences for the user."""
-        return [f"{self.label} has the bands {_listed(self.names)}."]
+        return list(self.notes)
 
     @cached_property
     def footprints(self) -> list[Window]:
+        """The window that holds each source."""
         return [self.grid.covering(source.grid) for source in self.sources]
 
     @property
@@ -76,10 +82,11 @@ class Scene:
         return shapely.union_all([window.box for window in self.footprints])
 
     def on(self, grid: Grid) -> Scene:
+        """The same bands, read on another grid."""
         return replace(self, grid=grid)
 
     def read(self, window: Window) -> np.ndarray:
-        """Float32 ``(band, row, col)``. A pixel that is missing in any band is NaN in all."""
+        """Float32 ``(band, row, col)``. A pixel that is missing in any of these bands is NaN in all."""
         grid = self.grid.part(window)
         values = np.empty((len(self.names), *window.shape), np.float32)
         filled: set[str] = set()
@@ -87,10 +94,9 @@ class Scene:
             if 0 in window.overlap(footprint).shape or not set(source.names) & set(self.names):
                 continue
             bands = source.read(grid)
-            if source.mask:
-                bands[:, radar.unobserved(source.mask, grid)] = np.nan
             if source.names == self.names and not filled:
-                values, filled = bands, set(self.names)
+                values = bands
+                filled.update(self.names)
                 continue
             for name, band in zip(source.names, bands):
                 if name in self.names:
@@ -103,21 +109,49 @@ class Scene:
             np.copyto(values, np.nan, where=missing)
         return values
 
+    def find(self, wanted: Sequence[str]) -> dict[str, str]:
+        """This scene's name for each wanted band that it has. Any DEM that is left serves for a DEM."""
+        found = {name: name for name in wanted if name in self.names}
+        for name in wanted:
+            dems = [band.name for band in self.bands if band.kind == "elevation" and band.name not in found.values()]
+            if name not in found and kind_of(name) == "elevation" and dems:
+                alike = [dem for dem in dems if surface_of(dem) == surface_of(name) != ELEVATION]
+                found[name] = _barest(alike or dems)
+        return found
+
     def bound(self, wanted: Sequence[str], optional: Sequence[str] = ()) -> Scene:
         """Only the wanted bands, in that order. They are found by name; by position only if one side has no names."""
-        lacking = [name for name in wanted if name not in self.names and name not in optional]
+        found = self.find(wanted)
+        lacking = [name for name in wanted if name not in found and name not in optional]
         if not lacking:
-            return replace(self, names=tuple(name for name in wanted if name in self.names))
-        in_place = (a == b or is_unnamed(a) or is_unnamed(b) for a, b in zip(wanted, self.names))
+            return self._renamed({found[name]: name for name in wanted if name in found})
+        in_place = (found.get(a) == b or is_unnamed(a) or is_unnamed(b) for a, b in zip(wanted, self.names))
         if len(wanted) == len(self.names) and all(in_place):
-            new = dict(zip(self.names, wanted))
-            sources = tuple(replace(source, names=tuple(new[n] for n in source.names)) for source in self.sources)
-            return Scene(sources, tuple(wanted), self.grid)
-        raise InputError(
-            f"{self.label} has the bands {_listed(self.names)}, but {_listed(lacking)} is needed too. "
-            "Add it with --band NAME=FILE, or name the bands with --band-names."
-        )
+            return self._renamed(dict(zip(self.names, wanted)))
+        raise InputError(f"{self.label} has the bands {listed(self.names)}, but {self._remedy(lacking)}")
+
+    def _renamed(self, new: Mapping[str, str]) -> Scene:
+        def renamed(layer: Layer) -> Layer:
+            name = new.get(layer.name, layer.name)
+            return layer.named(name, layer.named_by, None if is_unnamed(layer.name) else layer.kind)
+
+        names = tuple(new.values())
+        if names == tuple(new):
+            return replace(self, names=names)
+        sources = tuple(source.having(map(renamed, source.layers)) for source in self.sources)
+        return replace(self, sources=sources, names=names)
+
+    def _remedy(self, lacking: Sequence[str]) -> str:
+        polarisations = {polarisation(name) for name in self.names}
+        if "vv" in lacking and any(polarisation(name) and name not in POLARISATIONS for name in self.names):
+            return (
+                "VV is needed, and these seem to be of several dates. Name the bands of one date VV and VH with "
+                "--band-names; to compare dates, give the earlier one as --before."
+            )
+        if "vv" in lacking and polarisations & {"hh", "hv"}:
+            return "VV is needed: the model has not learnt HH or HV. Use a VV scene, or train a model on these bands."
+        return f"{listed(lacking)} is needed too. Add it with --band NAME=FILE, or name the bands with --band-names."
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(name.upper() if name in radar.POLARISATIONS else name for name in names)
+def _barest(names: Sequence[str]) -> str:
+    return min(names, key=lambda name: BAREST_FIRST.index(surface_of(name)))

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,49 +16,126 @@ import rasterio
 import rasterio.warp
 from rasterio.enums import MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning
-from scipy import ndimage
 
+from plumbmap.errors import InputError
 from plumbmap.gdal import opened
 from plumbmap.grid import Grid, Window, same_crs
+from plumbmap.scenes.backscatter import NOISE_REACH_PX
+from plumbmap.scenes.layers import Fill, Layer, decode
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # plain pictures are a supported input
 
-SENTINEL_BELOW, SENTINEL_ABOVE = -9998.5, 1e30
 FLAT_CRS = 'LOCAL_CS["pixels",UNIT["metre",1]]'
+MAX_BANDS = 256
+MAX_SIDE = 2**24
+SQUARE_PX = 64
+SEARCH_TILE_PX = 1024
+READ_WHOLE_BELOW = 2**22
+"""Up to so many values, one read of everything is quicker than a read for each square."""
 
 
-def grid_of(dataset: Any) -> Grid:
-    return Grid(dataset.crs.to_wkt() if dataset.crs else None, dataset.transform, dataset.shape)
+@dataclass(frozen=True, eq=False)
+class QualityMask:
+    """A raster of codes, of which only ``good`` mark ground that was observed."""
+
+    source: Source
+    good: tuple[int, ...]
+
+    def unobserved(self, grid: Grid) -> np.ndarray:
+        """Where the mask rules the ground out. It says nothing beyond its own edge."""
+        codes = self.source.read(grid, nearest=True)[0]
+        is_bad = ~np.isin(np.arange(256), self.good)
+        return np.isfinite(codes) & is_bad[np.nan_to_num(codes).astype(np.uint8)]
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Named bands of a file (``data`` is its path) or of a sliceable ``(band, row, col)`` array."""
+    """Layers of a raster that GDAL opens by the name ``data``, or of a sliceable ``(band, row, col)`` array."""
 
     data: Any
     grid: Grid
-    names: tuple[str, ...]
-    indexes: tuple[int, ...]
-    alpha: int | None = None
-    nodata: float | None = None
-    zero_is_fill: bool = False
-    radar_units: dict[str, str] = field(default_factory=dict)
+    layers: tuple[Layer, ...]
+    label: str = "the array"
+    path: Path | None = None
+    """The file or folder on disk that holds it."""
     tags: dict[str, str] = field(default_factory=dict)
-    integer: bool = False
-    mask: Source | None = None
-    """The provider's layover and shadow mask: see ``radar.unobserved``."""
+    alpha: int | None = None
+    is_lossy: bool = False
+    fills: tuple[Fill, ...] = ()
+    masks: tuple[QualityMask, ...] = ()
+
+    def __post_init__(self) -> None:
+        grid = self.grid
+        if not 1 <= len(self.layers) <= MAX_BANDS or not 1 <= min(grid.shape) <= max(grid.shape) <= MAX_SIDE:
+            raise InputError(
+                f"{self.label}, read as (band, row, col), has {len(self.layers)} bands of {grid.shape[1]} x "
+                f"{grid.shape[0]} pixels. The limits are 1 to {MAX_BANDS} bands and {MAX_SIDE:,} pixels a side."
+            )
+        if grid.transform.is_degenerate or not 0 < grid.pixel_size < math.inf:
+            raise InputError(
+                f"{self.label} has coordinates that do not fit its CRS: {grid.bounds}. Check its georeferencing."
+            )
 
     @property
-    def label(self) -> str:
-        return Path(self.data).name if isinstance(self.data, str) else "the array"
+    def names(self) -> tuple[str, ...]:
+        return tuple(layer.name for layer in self.layers)
+
+    @property
+    def place(self) -> str:
+        """The label with the folders above it, where product names and dates are often kept."""
+        return self.data.replace("\\", "/") if self.path else ""
+
+    def of_kind(self, kind: str) -> list[Layer]:
+        """The layers that hold bands of one kind."""
+        return [layer for layer in self.layers if layer.kind == kind]
+
+    def having(self, layers: Iterable[Layer]) -> Source:
+        """The same raster with other layers."""
+        return replace(self, layers=tuple(layers))
 
     def read(self, grid: Grid, *, nearest: bool = False) -> np.ndarray:
-        """Float32 values on ``grid``, NaN where there are none. Radar bands come in dB."""
-        window = self.grid.covering(grid)
+        """Float32 values on ``grid``, each band NaN where it has none. Radar comes in dB and heights in metres."""
         if self.grid.aligned(grid):
-            corner = np.round(self.grid.to_pixels(np.array(grid.transform @ (0, 0)), None))
-            return self._padded(Window(int(corner[1]), int(corner[0]), *grid.shape))
-        values = np.full((len(self.names), *grid.shape), np.nan, np.float32)
+            col, row = np.round(self.grid.to_pixels(np.array(grid.transform @ (0, 0)), None))
+            values = self._padded(Window(int(row), int(col), *grid.shape))
+        else:
+            values = self._resampled(grid, Resampling.nearest if nearest else Resampling.bilinear)
+        for mask in self.masks:
+            unobserved = mask.unobserved(grid)
+            for band, layer in zip(values, self.layers):
+                if layer.kind != "elevation":
+                    np.copyto(band, np.nan, where=unobserved)
+        return values
+
+    def sample(self) -> np.ndarray:
+        """Physical values in squares spread over the raster, as ``(band, square, row, col)``."""
+        source = self if self.layers[0].sample is not None else self.sampled()
+        values = np.stack([np.asarray(layer.sample) for layer in source.layers])
+        decode(values, self.layers, self.fills)
+        return values
+
+    def sampled(self, across: int = 6) -> Source:
+        """The same source with a sample in each layer. If the squares show only fill, the data are searched for."""
+        squares = self.stored(spread(self.grid.window, across))
+        if not _shows_detail(squares) and max(self.grid.shape) > across * SQUARE_PX:
+            with self._reader() as read:
+                tiles = self.grid.tiles(SEARCH_TILE_PX)
+                found = next((tile for tile in tiles if _shows_detail(read(tile))), None)
+            if found:
+                squares = self.stored(spread(found, SEARCH_TILE_PX // SQUARE_PX))
+        return self.having(replace(layer, sample=own) for layer, own in zip(self.layers, squares))
+
+    def stored(self, windows: list[Window]) -> np.ndarray:
+        """Stored numbers in windows of one shape, as ``(layer, window, row, col)``; NaN where declared missing."""
+        with self._reader() as read:
+            if math.prod(self.grid.shape) * len(self.layers) > READ_WHOLE_BELOW:
+                return np.stack([read(window) for window in windows], axis=1)
+            whole = read(self.grid.window)
+        return np.stack([window.cut(whole, self.grid.window) for window in windows], axis=1)
+
+    def _resampled(self, grid: Grid, resampling: Resampling) -> np.ndarray:
+        values = np.full((len(self.layers), *grid.shape), np.nan, np.float32)
+        window = self.grid.covering(grid)
         if 0 in window.overlap(self.grid.window).shape:
             return values
         shrink = max(grid.pixel_size / self.grid.pixel_size, 1.0)
@@ -73,75 +153,84 @@ class Source:
                 dst_crs=FLAT_CRS if flat else grid.crs,
                 src_nodata=np.nan,
                 dst_nodata=np.nan,
-                resampling=Resampling.nearest if nearest else Resampling.bilinear,
+                resampling=resampling,
                 XSCALE=scale,
                 YSCALE=scale,
             )
         return values
 
-    def sample(self) -> np.ndarray:
-        """Squares spread evenly over the raster, as ``(band, square, row, col)``."""
-        whole = self._padded(self.grid.window) if math.prod(self.grid.shape) * len(self.names) <= 2**22 else None
-        for across in (6, 24):
-            windows = spread(self.grid, across)
-            squares = np.stack(
-                [self._padded(w) if whole is None else w.cut(whole, self.grid.window) for w in windows], 1
-            )
-            if np.isfinite(squares).any():
-                break
-        return squares
-
     def _padded(self, window: Window) -> np.ndarray:
-        outer = window.grown(2) if self.zero_is_fill else window
+        """Physical values. Enough is read around the window that fill is found alike in any tiling."""
+        reaches = [fill.reach_px for fill in self.fills] + [NOISE_REACH_PX for layer in self.layers if layer.storage]
+        outer = window.grown(max(reaches, default=0))
         inner = outer.overlap(self.grid.window)
         if inner == outer:
             return window.cut(self._physical(inner), outer)
-        values = np.full((len(self.names), *outer.shape), np.nan, np.float32)
+        values = np.full((len(self.layers), *outer.shape), np.nan, np.float32)
         if 0 not in inner.shape:
             inner.cut(values, outer)[:] = self._physical(inner)
         return window.cut(values, outer)
 
     def _physical(self, window: Window) -> np.ndarray:
-        stored, missing, scales, offsets = self._stored(window)
-        if self.nodata is not None:
-            missing |= stored == self.nodata
-        if self.zero_is_fill and (zero := ~stored.any(axis=0)).any():
-            missing |= ndimage.maximum_filter(ndimage.minimum_filter(zero, 3), 3) if len(stored) == 1 else zero
-        if stored.dtype.kind != "u":
-            missing |= (stored < SENTINEL_BELOW) | (stored > SENTINEL_ABOVE)
-        with np.errstate(all="ignore"):
-            values = stored.astype(np.float32, copy=not isinstance(self.data, str))
-            for band, name, scale, offset in zip(values, self.names, scales, offsets):
-                if (scale, offset) != (1, 0):
-                    band *= scale
-                    band += offset
-                if factor := {"power": 10, "amplitude": 20}.get(self.radar_units.get(name, "")):
-                    # Noise removal leaves slightly negative power on calm water: that is dark, while 0 is fill.
-                    band[band == 0] = np.nan
-                    band[:] = factor * np.log10(np.maximum(band, 1e-6))
-        if missing.any():
-            values[missing] = np.nan
+        with self._reader() as read:
+            values = read(window)
+        decode(values, self.layers, self.fills)
         return values
 
-    def _stored(self, window: Window) -> tuple[np.ndarray, np.ndarray, list[float], list[float]]:
-        if not isinstance(self.data, str):
-            part = window.cut(self.data, self.grid.window)[list(self.indexes)]
-            ones = [1.0] * len(self.names)
-            return np.asarray(part), np.ma.getmaskarray(part).copy(), ones, [0.0] * len(ones)
+    @contextmanager
+    def _reader(self) -> Iterator[Callable[[Window], np.ndarray]]:
+        if self.path is None:
+            yield self._from_array
+        else:
+            with opened(self.path, self.data) as dataset:
+                yield partial(self._from_dataset, dataset)
+
+    def _from_array(self, window: Window) -> np.ndarray:
+        part = window.cut(self.data, self.grid.window)[[layer.index for layer in self.layers]]
+        part = part if isinstance(part, np.ndarray) else np.asanyarray(part)
+        values = _as_floats(np.asarray(part), self.layers)
+        if np.ma.is_masked(part):
+            values[np.ma.getmaskarray(part)] = np.nan
+        return values
+
+    def _from_dataset(self, dataset: Any, window: Window) -> np.ndarray:
         where = ((window.row, window.row + window.height), (window.col, window.col + window.width))
-        with opened(self.data) as dataset:
-            stored = dataset.read([i + 1 for i in self.indexes], window=where)
-            missing = np.zeros(stored.shape, bool)
-            if self.alpha is not None:
-                missing |= dataset.read(self.alpha + 1, window=where) == 0
-            if dataset.mask_flag_enums[self.indexes[0]] in ([MaskFlags.per_dataset], []):
-                missing |= dataset.read_masks(self.indexes[0] + 1, window=where) == 0
-            scales, offsets = ([of[i] for i in self.indexes] for of in (dataset.scales, dataset.offsets))
-            return stored, missing, scales, offsets
+        numbers = [layer.index + 1 for layer in self.layers]
+        if len({layer.dtype for layer in self.layers}) == 1:
+            values = _as_floats(dataset.read(numbers, window=where), self.layers)
+        else:  # rasterio reads one type at a time
+            parts = [_as_floats(dataset.read([layer.index + 1], window=where), [layer]) for layer in self.layers]
+            values = np.concatenate(parts)
+        if self.alpha is not None:
+            np.copyto(values, np.nan, where=dataset.read(self.alpha + 1, window=where) == 0)
+        flags = dataset.mask_flag_enums
+        if flags[numbers[0] - 1] == [MaskFlags.per_dataset]:
+            np.copyto(values, np.nan, where=dataset.read_masks(numbers[0], window=where) == 0)
+        for band, number in zip(values, numbers):
+            if not flags[number - 1]:  # GDAL's sign for a mask of this band's own
+                np.copyto(band, np.nan, where=dataset.read_masks(number, window=where) == 0)
+        return values
 
 
-def spread(grid: Grid, across: int, size: int = 64) -> list[Window]:
+def _as_floats(stored: np.ndarray, layers: Iterable[Layer]) -> np.ndarray:
+    """Float32, which may reuse ``stored``. Nodata is compared in the stored type, where it is exact."""
+    with np.errstate(over="ignore"):
+        values = stored.astype(np.float32, copy=not stored.flags.writeable)
+        for band, own, layer in zip(values, stored, layers):
+            if layer.nodata is not None and not math.isnan(layer.nodata):
+                np.copyto(band, np.nan, where=own == layer.nodata)
+    return values
+
+
+def _shows_detail(values: np.ndarray) -> bool:
+    """Whether neighbouring pixels ever differ."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return bool((np.abs(np.diff(values, axis=-1)) > 0).any())
+
+
+def spread(area: Grid | Window, across: int, size: int = SQUARE_PX) -> list[Window]:
     """Up to ``across`` by ``across`` squares, evenly spaced."""
-    height, width = (min(n, size) for n in grid.shape)
-    rows, cols = (np.linspace(0, max(n - size, 0), min(across, math.ceil(n / size))).astype(int) for n in grid.shape)
-    return [Window(int(row), int(col), height, width) for row in rows for col in cols]
+    whole = area.window if isinstance(area, Grid) else area
+    height, width = (min(side, size) for side in whole.shape)
+    rows, cols = (np.linspace(0, max(side - size, 0), min(across, math.ceil(side / size))) for side in whole.shape)
+    return [Window(whole.row + int(row), whole.col + int(col), height, width) for row in rows for col in cols]
