@@ -23,6 +23,7 @@ from plumbmap.models.packaged import STARTER
 from plumbmap.runs.folder import RunFolder
 from plumbmap.runs.publishing import Publisher
 from plumbmap.runs.repeat import EarlierRun
+from plumbmap.scenes.images import open_scene
 from plumbmap.settings import EvaluateSettings, PredictSettings, RefineSettings
 
 VRT = """<VRTDataset rasterXSize="64" rasterYSize="64"><SRS>EPSG:32617</SRS>
@@ -138,7 +139,7 @@ def test_the_record_holds_what_was_decided_about_the_scene():
     image = small_radar("radar.tif")
     result = flood(image, "out")
     assert result.decisions and result.decisions == json.loads(Path("out/run.json").read_text())["decisions"]
-    assert "radar.tif" in " ".join(result.decisions)
+    assert "decibels" in " ".join(result.decisions)
 
 
 # Repeating
@@ -219,6 +220,24 @@ def test_another_layer_or_role_starts_afresh_and_says_why(caplog):
     assert "a setting has changed (min patch)" in caplog.text
     assert not resumes({"normal_water": strip(0, 9)}) and not resumes({"normal_water": strip(0, 9)})
     assert "in memory" in caplog.text
+
+
+def test_swapped_bands_start_afresh():
+    first, second = (raster(f"{name}.tif", np.random.default_rng(0).random((9, 9), np.float32)) for name in "ab")
+    assert not resumes({"image": open_scene({"red": first, "nir": second})})
+    assert resumes({"image": open_scene({"red": first, "nir": second})})
+    assert not resumes({"image": open_scene({"nir": first, "red": second})})
+
+
+@pytest.mark.parametrize("opened", [open_scene, str], ids=["image", "mask"])
+def test_a_change_behind_nested_vrts_starts_afresh(opened):
+    small_radar("data.tif", bands=1)
+    Path("inner.vrt").write_text(VRT.format("data.tif"))
+    Path("outer.vrt").write_text(VRT.format("inner.vrt"))
+    assert not resumes({"input": opened("outer.vrt")})
+    assert resumes({"input": opened("outer.vrt")})
+    touch_later("data.tif")
+    assert not resumes({"input": opened("outer.vrt")})
 
 
 @pytest.mark.parametrize(("name", "part"), [("lake.shp", "lake.prj"), ("lake.gpkg", "lake.gpkg-wal")])

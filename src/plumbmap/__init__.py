@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from plumbmap.api.demo import demo
     from plumbmap.api.evaluate import evaluate
     from plumbmap.api.flood import flood
-    from plumbmap.api.inspect import inspect
+    from plumbmap.api.inspect import Inspection, inspect
     from plumbmap.api.lazy import predict_lazy
     from plumbmap.api.options import (
         CompareOptions,
@@ -64,6 +64,7 @@ __all__ = [
     "FloodOptions",
     "FloodSettings",
     "InputError",
+    "Inspection",
     "MapSummary",
     "Model",
     "PredictOptions",
@@ -89,6 +90,7 @@ __all__ = [
     "train",
 ]
 _MODULES = {
+    "Inspection": "api.inspect",
     "Model": "models.model",
     "Prediction": "api.results",
     "RefineResult": "api.results",

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import click
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -59,13 +60,13 @@ def areas(rows: Sequence[Mapping[str, object]]) -> None:
     total, *zones = rows
     table([total, *zones[:MOST_ZONES]], list(total)[:AREA_COLUMNS])
     if len(zones) > MOST_ZONES:
-        _print(f"areas.csv has {len(zones) - MOST_ZONES} more zones.")
+        click.echo(f"areas.csv has {len(zones) - MOST_ZONES} more zones.")
 
 
 def closing(result: Result[Any]) -> None:
     """Say where the results are."""
     line = f"Results are in {result.folder} ({result.run['timings']['total']:.0f} s)."
-    _print(without_controls(line), soft_wrap=True)
+    click.echo(without_controls(line))
 
 
 def _indented(values: Mapping[str, object], indent: str) -> Iterator[tuple[str, str]]:
@@ -85,8 +86,11 @@ def _cell(value: object) -> str:
     return ("\n" if are_sentences else ", ").join(items) or "-"
 
 
-def _print(content: Table | str, soft_wrap: bool = False) -> None:
+def _print(grid: Table) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = UNWRAPPED_WIDTH
-    console.print(content, soft_wrap=soft_wrap)
+    with console.capture() as drawn:
+        console.print(grid)
+    for line in drawn.get().splitlines():
+        click.echo(line.rstrip())

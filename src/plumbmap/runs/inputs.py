@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-from plumbmap.errors import InputError
 from plumbmap.files import absolute, split_layer
-from plumbmap.gdal import opened
+from plumbmap.gdal import files_behind
 from plumbmap.settings.base import IN_MEMORY
 
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
@@ -113,14 +112,3 @@ def _files_of(path: Path) -> list[Path]:
     else:
         files = files_behind(path)
     return [file for file in files if file.is_file()]
-
-
-def files_behind(path: Path) -> list[Path]:
-    """A raster, its sidecars and, at any depth, the sources of a VRT."""
-    try:
-        with opened(path) as dataset:
-            listed = [Path(name) for name in dataset.files]
-    except InputError:
-        return [path]
-    nested = [each for each in listed[1:] if each.suffix.lower() == ".vrt"]
-    return [*listed, *(file for each in nested for file in files_behind(each))]
