@@ -15,8 +15,8 @@ from scipy import ndimage
 
 import plumbmap
 from plumbmap import InputError
-from plumbmap.api import map_products as products
 from plumbmap.models.packaged import STARTER
+from plumbmap.report.sheets import printing
 
 
 def layers(image, **options):
@@ -154,8 +154,8 @@ def test_a_scene_from_a_speckle_filter_is_familiar_and_its_dry_ground_stays_dry(
 def test_the_maps_show_the_image_under_the_water(valley, step, monkeypatch):
     values, sheets = valley[0].values[:, ::step, ::step].copy(), []
     values[:, :9, :30] = np.nan
-    print_maps = products.print_maps
-    monkeypatch.setattr(products, "print_maps", lambda sheet, folder: sheets.append(sheet) or print_maps(sheet, folder))
+    print_maps = printing.print_maps
+    monkeypatch.setattr(printing, "print_maps", lambda sheet, *rest: sheets.append(sheet) or print_maps(sheet, *rest))
     plumbmap.flood((values, PLACE @ Affine.scale(step**2), CRS), tile=70, min_patch=200 * step**4)
     backdrop, seen = sheets[0].overview.backdrop, np.isfinite(values[0])
     assert np.array_equal(backdrop != 255, seen) and np.corrcoef(backdrop[seen], values[0, seen])[0, 1] > 0.95

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plumbmap.inference.tile import sample_layers
+from plumbmap.inference.samples import sample_layers
 from plumbmap.networks.architectures import widths_of
 from plumbmap.networks.layers import Fixed, Layer
 from plumbmap.networks.network import Architecture, Network

@@ -1,5 +1,14 @@
-"""The codes of ``extent.tif``."""
+"""The codes of ``extent.tif``, and the three nested extents that they make."""
 
-from __future__ import annotations
+DRY = 0
+POSSIBLE = 1
+LIKELY = 2
+SURE = 3
+NORMAL = 4
+"""Normal water."""
+EXCLUDED = 5
+NODATA = 255
+"""Of every layer."""
 
-DRY, POSSIBLE, LIKELY, SURE, NORMAL, EXCLUDED, NODATA = 0, 1, 2, 3, 4, 5, 255
+EXTENTS = {"minimum": SURE, "best": LIKELY, "maximum": POSSIBLE}
+"""Each extent holds the codes from this one up to SURE."""

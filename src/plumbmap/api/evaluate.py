@@ -21,7 +21,8 @@ from plumbmap.io.tables import is_table, read_table
 from plumbmap.io.tile_store import TileStore
 from plumbmap.io.vectors import crs_of, label_of, read_vectors
 from plumbmap.metrics import pixels, position
-from plumbmap.report import pages, palette
+from plumbmap.report import palette
+from plumbmap.report.evaluation import write_evaluation_report
 from plumbmap.runs.folder import Result, RunFolder
 from plumbmap.scenes.images import open_source
 from plumbmap.scenes.masks import UNKNOWN, MaskLabels
@@ -59,7 +60,7 @@ def evaluate(
             summary = score_lines(RefineResult.open(scored.folder), reference, chosen)
         else:
             summary = _score_maps(Prediction.open(scored.folder), reference, chosen, run, cases)
-        pages.evaluation(run.files / "report.html", run.record(chosen, summary), cases)
+        write_evaluation_report(run.files / "report.html", run.record(chosen, summary), cases)
         return Result(*run.finish(chosen, summary))
 
 

@@ -9,22 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-import shapely
-
 from plumbmap.api.arguments import Ground, Image, ModelSource
 from plumbmap.api.keywords import keywords
+from plumbmap.api.map_products import acquisition_time, write_outputs
 from plumbmap.api.options import PredictOptions
 from plumbmap.api.results import Prediction
-from plumbmap.api.scene_mapping import predicted, publishing, traced
 from plumbmap.errors import InputError
 from plumbmap.inference.mapper import Mapper
 from plumbmap.io.tables import is_table, read_table
-from plumbmap.io.vectors import write_layer
 from plumbmap.models.model import Model
 from plumbmap.models.packaged import model_source
 from plumbmap.models.reading import open_for
 from plumbmap.notices import collecting, warn
 from plumbmap.products.areas import Zones
+from plumbmap.products.layers import predicted
 from plumbmap.products.masks import mask_file, open_area
 from plumbmap.progress import log
 from plumbmap.runs.folder import RunFolder
@@ -160,10 +158,7 @@ class Job:
             outputs += PRODUCTS
         if settings.trace:
             outputs.append("lines.gpkg")
-        if settings.products or settings.trace:
-            from plumbmap.api import map_products as products  # Matplotlib takes a second to load
-
-            products.acquisition_time(mapper)
+        acquisition_time(mapper)  # a wrong one is refused before the work
         run.begin({"image": scene, **self.inputs}, settings, outputs)
         with run.timed("predicting"):
             store = predicted(mapper, run.work / "layers")
@@ -175,13 +170,9 @@ class Job:
             "unfamiliar_share": mapper.unfamiliar,
             "trust": mapper.tile_model.trust,
         }
-        polygons = [partial(products.write_polygons, store, run.files / "extent.gpkg")] if settings.products else []
-        with run.timed("writing"), publishing(store, classes, run.files, polygons) as layers:
-            if settings.trace:
-                lines = traced(store)
-                network = products.on_map(lines, scene.grid, length=shapely.length(lines) * scene.grid.pixel_size)
-                write_layer(network, run.files / "lines.gpkg", "lines", kind="LineString")
-            if settings.products:
-                record, water = partial(run.record, settings, summary), self.command == "flood"
-                summary["areas"] = products.write_products(mapper, store, zones, run.files, water, record, layers)
+        with run.timed("writing"):
+            record = partial(run.record, settings, summary)
+            areas = write_outputs(mapper, store, zones, run.files, water=self.command == "flood", record=record)
+        if settings.products:
+            summary["areas"] = areas
         return summary

@@ -15,7 +15,6 @@ from plumbmap.api.arguments import Image, ModelSource
 from plumbmap.api.keywords import keywords
 from plumbmap.api.options import RefineOptions
 from plumbmap.api.results import RefineResult
-from plumbmap.api.scene_mapping import predicted, traced
 from plumbmap.errors import InputError
 from plumbmap.geometry.skeletons import unlabelled
 from plumbmap.inference.mapper import Mapper
@@ -24,6 +23,8 @@ from plumbmap.models.model import Model
 from plumbmap.models.packaged import model_source
 from plumbmap.models.reading import open_for
 from plumbmap.notices import warn
+from plumbmap.products.layers import predicted
+from plumbmap.products.outlines import traced
 from plumbmap.progress import log
 from plumbmap.refinement import measure
 from plumbmap.refinement.outcome import Outcome

@@ -21,7 +21,7 @@ from plumbmap.networks.architectures import widths_of
 from plumbmap.networks.network import Architecture, Network
 from plumbmap.notices import warn
 from plumbmap.progress import log
-from plumbmap.report import pages
+from plumbmap.report.training import write_training_report
 from plumbmap.runs.folder import RunFolder
 from plumbmap.runs.repeat import EarlierRun
 from plumbmap.scenes.images import band_name, open_scene
@@ -29,6 +29,7 @@ from plumbmap.scenes.scene import Scene
 from plumbmap.settings import Saved, TrainSettings
 from plumbmap.training import dataset
 from plumbmap.training.dataset import Cell, Chip
+from plumbmap.training.examples import held_out_examples
 from plumbmap.training.fit import default_steps, fit
 from plumbmap.training.labels import DEFAULT_WIDTH_PX, VectorLabels, open_labels
 
@@ -111,7 +112,7 @@ def train(
             "held_out_blocks": [{"image": cell.chip.scene.label, **cell.window._asdict()} for cell in held],
             "calibration": trained.description.full.calibration.model_dump(),
         }
-        pages.training(run.files / "report.html", run.record(chosen, summary), trained, held)
+        write_training_report(run.files / "report.html", run.record(chosen, summary), held_out_examples(trained, held))
         return TrainResult(*run.finish(chosen, summary))
 
 

@@ -14,7 +14,6 @@ import shapely
 
 from plumbmap.api.arguments import Image
 from plumbmap.api.evaluate import evaluate
-from plumbmap.api.map_products import on_map
 from plumbmap.api.predict import predict
 from plumbmap.api.refine import refine
 from plumbmap.api.results import RefineResult, TrainResult
@@ -23,6 +22,7 @@ from plumbmap.errors import InputError
 from plumbmap.io.placement import parts_in_pixels, require_overlap
 from plumbmap.io.vectors import label_of, read_vectors, write_layer
 from plumbmap.metrics import position
+from plumbmap.products.outlines import on_map
 from plumbmap.runs.record import RECORD
 from plumbmap.runs.summaries import Row
 from plumbmap.scenes.scene import Scene

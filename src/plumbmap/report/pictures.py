@@ -2,43 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from plumbmap.grid import Window
 from plumbmap.report.palette import percentiles, rgb, stretched
-from plumbmap.scenes.scene import ELEVATION, Scene
+from plumbmap.scenes.scene import Scene
+
+TRUE_COLOUR = ("red", "green", "blue")
+NO_DATA_GREY = 34
+GAP_PX = 4
 
 
 def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:
-    """From a window to RGB bytes: true colour, else the first band, else hillshade. One stretch serves all."""
-    names = scene.names
-    pictures = [i for i, name in enumerate(names) if name != ELEVATION]
-    if {"red", "green", "blue"} <= set(names):
-        pictures = [names.index(colour) for colour in ("red", "green", "blue")]
+    """From a window to RGB bytes: true colour, else the first bands, else hillshade. One stretch serves all."""
+    shown = _shown_bands(scene)
 
     def values(window: Window) -> np.ndarray:
-        if pictures:
-            return scene.read(window)[pictures[:3] if len(pictures) >= 3 else pictures[:1] * 3]
-        down, right = np.gradient(scene.read(window.grown(1))[0])
-        return np.repeat((down + right)[None, 1:-1, 1:-1], 3, axis=0)
+        return scene.read(window)[shown] if shown else _hillshade(scene, window)
 
     limits = percentiles(values(typical))
-    return lambda window: (
-        np.nan_to_num(255 * stretched(values(window), limits), nan=34).astype(np.uint8).transpose(1, 2, 0)
-    )
+
+    def paint(window: Window) -> np.ndarray:
+        levels = np.nan_to_num(255 * stretched(values(window), limits), nan=NO_DATA_GREY)
+        return levels.astype(np.uint8).transpose(1, 2, 0)
+
+    return paint
+
+
+def _shown_bands(scene: Scene) -> list[int]:
+    """The bands for red, green and blue; none if the scene has only heights."""
+    if set(TRUE_COLOUR) <= set(scene.names):
+        return [scene.names.index(colour) for colour in TRUE_COLOUR]
+    pictures = [i for i, band in enumerate(scene.bands) if band.kind != "elevation"]
+    return pictures[:3] if len(pictures) >= 3 else pictures[:1] * 3
+
+
+def _hillshade(scene: Scene, window: Window) -> np.ndarray:
+    """Lit from the upper left."""
+    outer = window.grown(1)
+    down, right = np.gradient(scene.read(outer)[0])
+    return np.stack([window.cut(down + right, outer)] * 3)
 
 
 def coloured(codes: np.ndarray, colours: Mapping[int, str]) -> np.ndarray:
+    """RGB bytes, white for the codes that have no colour."""
     table = np.full((256, 3), 255, np.uint8)
     table[list(colours)] = [rgb(colour) for colour in colours.values()]
     return table[codes]
 
 
-def strip(pictures: list[np.ndarray], side: int = 256) -> np.ndarray:
+def strip(pictures: Sequence[np.ndarray], side: int = 256) -> np.ndarray:
     """Pictures of one shape side by side, each thinned to about ``side`` pixels."""
-    step = max(-(-max(pictures[0].shape[:2]) // side), 1)
-    return np.hstack(
-        [np.pad(picture[::step, ::step], ((0, 0), (0, 4), (0, 0)), constant_values=255) for picture in pictures]
-    )
+    step = math.ceil(max(pictures[0].shape[:2]) / side)
+    gap = ((0, 0), (0, GAP_PX), (0, 0))
+    return np.hstack([np.pad(picture[::step, ::step], gap, constant_values=255) for picture in pictures])

@@ -13,7 +13,8 @@ from plumbmap.geometry.shapes import simple_parts
 from plumbmap.grid import Window
 from plumbmap.refinement.outcome import Outcome
 from plumbmap.report import palette
-from plumbmap.report.html import Section, chart, write_page
+from plumbmap.report.charts import chart
+from plumbmap.report.html import Section, write_page
 from plumbmap.report.pictures import painter
 from plumbmap.report.render import data_url
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 
+from plumbmap.codes import DRY, EXTENTS, POSSIBLE, SURE
 from plumbmap.report import palette
 from plumbmap.report.render import render
 
@@ -42,19 +43,22 @@ def embed(path: Path, styles: dict[str, str]) -> None:
         raise OSError(f"Cannot write {path.name}: {error}") from error
 
 
+def extent_styles() -> dict[str, str]:
+    """For the three layers of ``extent.gpkg``."""
+    fills = {name: symbol("fill", palette.EXTENT[lowest], alpha=210, width=0) for name, lowest in EXTENTS.items()}
+    return {name: vector_style({"": fill}) for name, fill in fills.items()}
+
+
 def raster_styles(folder: Path) -> None:
-    extent = [
-        (code, palette.EXTENT.get(code, "#ffffff"), 255 * bool(code), text)
-        for code, text in palette.EXTENT_LABELS.items()
+    """A ``.qml`` beside each raster. A stop is a value, its colour, its opacity and its label."""
+    extent = [(DRY, "#ffffff", 0, palette.EXTENT_LABELS[DRY])]
+    extent += [(code, colour, 255, palette.EXTENT_LABELS[code]) for code, colour in palette.EXTENT.items()]
+    probability = [
+        (0, "#ffffff", 0, "0%"),
+        (50, palette.EXTENT[POSSIBLE], 255, "50%"),
+        (100, palette.EXTENT[SURE], 255, "100%"),
     ]
-    ramps = {
-        "extent": extent,
-        "probability": [
-            (0, "#ffffff", 0, "0%"),
-            (50, palette.EXTENT[1], 255, "50%"),
-            (100, palette.EXTENT[3], 255, "100%"),
-        ],
-        "confidence": [(50, "#7a1a00", 255, "50%"), (75, "#f2a541", 255, "75%"), (100, "#fff7d6", 0, "100%")],
-    }
-    for name, stops in ramps.items():
-        (folder / f"{name}.qml").write_text(render("raster.qml", stops=stops, classes=name == "extent"), "utf-8")
+    confidence = [(50, "#7a1a00", 255, "50%"), (75, "#f2a541", 255, "75%"), (100, "#fff7d6", 0, "100%")]
+    for name, stops in {"extent": extent, "probability": probability, "confidence": confidence}.items():
+        style = render("raster.qml", stops=stops, classes=name == "extent")
+        (folder / f"{name}.qml").write_text(style, "utf-8")

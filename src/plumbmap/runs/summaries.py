@@ -76,6 +76,14 @@ class RefineSummary(TypedDict):
     rounds: list[Row]
 
 
+class StartingModel(TypedDict):
+    """The model that training began from, on the held-out ground."""
+
+    iou: float
+    kept: bool
+    """Whether it is the result, because training did not beat it."""
+
+
 class TrainSummary(TypedDict):
     """How `train` went."""
 
@@ -83,6 +91,8 @@ class TrainSummary(TypedDict):
     history: list[dict[str, float]]
     """The training and held-out loss at each check."""
     held_out: HeldOut
+    starting_model: NotRequired[StartingModel]
+    """Only where training began from a model."""
     classes: list[str]
     bands: list[str]
     training_blocks: int

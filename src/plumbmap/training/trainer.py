@@ -14,7 +14,7 @@ from plumbmap.networks.network import Network, mixed_precision
 from plumbmap.training.crops import Batch
 from plumbmap.training.losses import LossFunction
 
-PEAK_RATE = {"compact": 6e-3, "unet": 1e-3, "deeplab": 1e-3}
+PEAK_RATE = {"compact": 6e-3, "unet": 1e-3, "deeplab": 1e-3, "residual": 1.5e-3}
 
 
 def cosine(done: float) -> float:

@@ -1,0 +1,73 @@
+"""A whole scene through a model, into a store of tiles."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from plumbmap.errors import InputError
+from plumbmap.grid import Window
+from plumbmap.inference.blocks import run_blocks
+from plumbmap.inference.mapper import Mapper
+from plumbmap.inference.tile import Layers
+from plumbmap.io.tile_store import TileStore
+from plumbmap.progress import bar
+from plumbmap.scenes.strips import retiled
+from plumbmap.settings import ClusterSettings
+
+MAX_PIXELS = 10**11
+DISK_MARGIN = 8
+"""Tiles are compressed unless the free disk holds them, uncompressed, this many times."""
+
+
+def map_scene(mapper: Mapper, folder: Path) -> TileStore:
+    """Predict the tiles that ``folder`` does not hold yet."""
+    pixels = math.prod(mapper.grid.shape)
+    if pixels > MAX_PIXELS:
+        raise InputError(f"{mapper.given.label} has {pixels:,} pixels; the limit is {MAX_PIXELS:,}.")
+    bands = mapper.tile_model.stored
+    short_of_disk = DISK_MARGIN * pixels * sum(bands.values()) > shutil.disk_usage(folder.parent).free
+    store = TileStore(folder, mapper.grid, bands, mapper.tile_size, compressed=short_of_disk)
+    if store.missing():
+        settings = mapper.tile_model.settings
+        work = _for_workers(mapper) if settings.scheduler else _with_tiled_input(mapper, folder / "input")
+        fill(store, work, "Predicting", settings, mapper.tile_model.batch)
+        shutil.rmtree(folder / "input", ignore_errors=True)
+    return store
+
+
+def fill(
+    store: TileStore,
+    work: Callable[[list[Window]], list[Layers]],
+    title: str,
+    settings: ClusterSettings,
+    batch: int = 1,
+) -> None:
+    """Write the store's missing tiles, giving ``work`` up to ``batch`` windows at a time."""
+    missing = store.missing()
+    batches = [missing[i : i + batch] for i in range(0, len(missing), batch)]
+    with bar(title, len(missing)) as advance:
+
+        def take(windows: list[Window], results: list[Layers]) -> None:
+            for window, layers in zip(windows, results):
+                store.write(window, layers)
+                advance()
+
+        run_blocks(work, batches, take, settings)
+
+
+def _for_workers(mapper: Mapper) -> Mapper:
+    """Each worker takes a card if it has one, unless the processor was asked for."""
+    settings = mapper.tile_model.settings
+    if settings.device == "cuda":
+        settings = settings.model_copy(update={"device": "auto"})
+    return replace(mapper, tile_model=replace(mapper.tile_model, settings=settings))
+
+
+def _with_tiled_input(mapper: Mapper, folder: Path) -> Mapper:
+    """Files that are slow to read by window are copied to ``folder``, which a cluster's workers might not see."""
+    working = retiled(mapper.working, 2 * mapper.tile_size, folder)
+    return replace(mapper, given=working.on(mapper.grid), working=working)
