@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 import safetensors.torch
+import streets
 import teaching
 import tiles
 import torch
 import variation
+from torch.nn import functional as F
 
 from plumbmap.networks.network import Network
 
@@ -24,10 +26,18 @@ class Recipe(NamedTuple):
     steps: int
     tree_share: float
     credit: str
+    painted: int = 0
+    """Crops of each batch that show painted streets."""
 
 
 RECIPES = {
-    "road": Recipe((0.55, 1.5), 7000, 0.4, "Model trained on Massachusetts Roads (Mnih 2013)."),
+    "road": Recipe(
+        (0.5, 1.4),
+        7000,
+        0.4,
+        "Model trained on Massachusetts Roads (Mnih 2013), and on streets painted onto the Inria and WHU sets.",
+        5,
+    ),
     "building": Recipe((0.25, 0.8), 3500, 0.15, "Model trained on the Inria and WHU building sets."),
     "field": Recipe((1.0, 5.0), 2500, 0.0, "Model trained on NAIP imagery with outlines by Superlinear for Agoro."),
 }
@@ -55,29 +65,56 @@ def from_imagenet(description, resnet):
     return network
 
 
-def batches(ground, recipe):
-    """Crops near the features, with equal chance for each piece of centre line or outline."""
+def sampler(ground, recipe):
+    """Crops near the features, and their pixel sizes. Tiles with more of them are drawn more often."""
     places = [np.argwhere(tile.layers[-1] < 1)[::7] for tile in ground]
     chance = np.sqrt([len(own) for own in places])
 
-    def draw(rng):
+    def draw(count, rng):
         crops = []
-        for i in rng.choice(len(ground), teaching.BATCH, p=chance / chance.sum()):
+        sizes = np.exp(rng.uniform(*np.log(recipe.pixel_size), count))
+        for i, size in zip(rng.choice(len(ground), count, p=chance / chance.sum()), sizes):
             tile = ground[i]
-            zoom = np.exp(rng.uniform(*np.log(recipe.pixel_size))) / tile.pixel_size
+            zoom = size / tile.pixel_size
             centre = places[i][rng.integers(len(places[i]))] + (rng.uniform(-30, 30, 2) * zoom).astype(int)
             margin = min(int(36 * zoom), 120)
             centre = np.clip(centre, margin, np.subtract(tile.layers.shape[1:], margin))
             crops.append(teaching.crop(tile.layers, centre, zoom, rng))
-        image, mask, distance, valid = torch.stack(crops).split([3, 1, 1, 1], 1)
-        image = variation.repainted(image, mask, 0.25)
+        return torch.stack(crops).split([3, 1, 1, 1], 1), torch.tensor(sizes).float().view(-1, 1, 1, 1)
+
+    return draw
+
+
+def batches(ground, recipe, towns):
+    """``towns`` are the tiles that streets are painted on, if the recipe has any."""
+    real = sampler(ground, recipe)
+    backgrounds = sampler(towns, recipe)
+
+    def draw(rng):
+        (image, mask, distance, valid), _ = real(teaching.BATCH - recipe.painted, rng)
+        parts = [variation.repainted(image, mask, 0.25), mask, distance, torch.ones_like(valid), valid]
+        if recipe.painted:
+            (image, _, _, valid), sizes = backgrounds(recipe.painted, rng)
+            parts = map(torch.cat, zip(parts, (*streets.painted(image, sizes), valid)))
+        image, mask, distance, taught, valid = parts
         image = variation.under_trees(image, recipe.tree_share)
         image = variation.shaded(image, 0.3)
         image = variation.refocused(variation.recoloured(image))
         image = image.lerp((image * valid).sum((2, 3), True) / valid.sum((2, 3), True), 1 - valid)
-        return teaching.batch_of(variation.standardised(image), mask, distance, valid)
+        batch = teaching.batch_of(variation.standardised(image), mask, distance, valid)
+        return batch._replace(weight=batch.weight * taught.clamp(min=0.2))
 
     return draw
+
+
+def town_tiles(folder):
+    """The building tiles, coarser, and mirrored outward so that a road crop fits."""
+    towns = []
+    for paths in tiles.rows(folder, "building", held_out=False):
+        tile = tiles.load(*paths, "building")
+        layers = F.avg_pool2d(torch.from_numpy(tile.layers).float(), 2).numpy()
+        towns.append(tiles.Tile(np.pad(layers, ((0, 0), (64, 64), (64, 64)), "reflect"), 2 * tile.pixel_size))
+    return towns
 
 
 if __name__ == "__main__":
@@ -85,4 +122,5 @@ if __name__ == "__main__":
     recipe = RECIPES[feature]
     ground = [tiles.load(*paths, feature) for paths in tiles.rows(folder, feature, held_out=False)]
     description = teaching.describe(feature, BANDS, "residual", (64, 128, 256), recipe.pixel_size, recipe.credit)
-    teaching.teach(from_imagenet(description, resnet), description, batches(ground, recipe), recipe.steps, out)
+    draw = batches(ground, recipe, town_tiles(folder))
+    teaching.teach(from_imagenet(description, resnet), description, draw, recipe.steps, out, realign=feature == "road")

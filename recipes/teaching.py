@@ -19,6 +19,9 @@ CROP_PX = 96
 BATCH = 14
 TRACE_SIGMA_PX = 1.2
 """The centre line or outline is taught as a bell of this width."""
+REALIGN_FROM = 0.25
+"""Of the training: by then the network can judge its labels."""
+REALIGN_PX = 2
 REPORT_EVERY = 500
 
 
@@ -61,7 +64,23 @@ def describe(feature, bands, network, widths, pixel_size, credit):
     )
 
 
-def teach(network: Network, description, batches, steps, out):
+def realigned_loss(logits, batch):
+    """The loss against each crop's labels moved by up to two pixels to where the network sees them.
+
+    Crops are turned at random, so the network cannot drift to one side; it only stops blurring its lines to suit
+    labels that are off.
+    """
+    moves = np.array(list(np.ndindex(2 * REALIGN_PX + 1, 2 * REALIGN_PX + 1)))
+    labels = F.pad(torch.cat([batch.target, batch.weight], 1), (REALIGN_PX,) * 4, mode="replicate")
+    moved = [labels[..., row : row + CROP_PX, col : col + CROP_PX] for row, col in moves]
+    seen = logits.detach()[:, 1].sigmoid() * batch.weight[:, 0]
+    overlap = torch.stack([(own[:, 1] * seen).sum((1, 2)) / own[:, 1].sum((1, 2)).clamp(min=1) for own in moved], 1)
+    preference = torch.tensor(1 - 0.02 * ((moves - REALIGN_PX) ** 2).sum(1), device=overlap.device)
+    chosen = torch.stack([moved[best][i] for i, best in enumerate((overlap * preference).argmax(1))])
+    return Loss(1)(logits, batch._replace(target=chosen[:, :2], weight=batch.weight * chosen[:, 2:]))
+
+
+def teach(network: Network, description, batches, steps, out, realign=False):
     """Train, and write the model to ``out``."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     torch.manual_seed(0)
@@ -70,6 +89,8 @@ def teach(network: Network, description, batches, steps, out):
     )
     for start in range(0, steps, REPORT_EVERY):
         done = np.arange(start, min(start + REPORT_EVERY, steps)) / steps
-        loss = trainer.run(batches, Loss(1), map(cosine, done))
+        loss = trainer.run(
+            batches, realigned_loss if realign and done[0] > REALIGN_FROM else Loss(1), map(cosine, done)
+        )
         logging.info("Step %d: loss %.4f", trainer.steps, loss)
         Path(out).write_bytes(Model(description, trainer.averaged).to_bytes(half=True))

@@ -15,7 +15,7 @@ from plumbmap.grid import Window
 from plumbmap.refinement.methods.papers.ruadl import gain_update, moment_likelihood
 from plumbmap.refinement.methods.papers.wssdl import best_path
 
-KERNEL, LAYER_STD = Kernel(5, 90, 1, 25, 1, 1, 1, 0.5), 8.0
+KERNEL, LAYER_STD = Kernel(5, 90, 1, 25, 1, 1, 1, 0.5, 15), 8.0
 
 
 def places(xy):
@@ -81,7 +81,7 @@ def test_the_kernel_gradient_is_right():
     pairs, weights = Pairs.of(at, at), rng.normal(size=(20, 20))
     totals = [
         (Kernel(*np.exp(np.log(KERNEL) + step)).covariance(pairs, apparent=True) * weights).sum()
-        for step in np.vstack([np.zeros(8), 1e-6 * np.eye(8)])
+        for step in np.vstack([np.zeros(9), 1e-6 * np.eye(9)])
     ]
     assert KERNEL.gradient(pairs, weights) == pytest.approx((np.array(totals[1:]) - totals[0]) / 1e-6, rel=1e-3)
 

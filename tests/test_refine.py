@@ -14,7 +14,7 @@ from plumbmap import synthetic
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.geometry.area import burn
 from plumbmap.grid import Window
-from plumbmap.refinement.plan import make_plan
+from plumbmap.refinement.features import make_plan
 from plumbmap.scenes.images import open_scene
 from plumbmap.settings import RefineSettings
 

@@ -1,48 +1,87 @@
-"""The variance of the bands: the field's own, and the errors that the field cannot know."""
+"""The variance of the bands: the field's own, and the errors that the field cannot know.
+
+    sigma² = Σ weight · term + bias²
+
+The terms are below. The weights, and the bias of each packaged model, are in ``band_weights.json``.
+``recipes/bands.py`` fits them on places that no model was trained on.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import json
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import Evidence, State
-from plumbmap.alignment.untangle import untangled
+from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell
 
-BAND_PX = 30.0
-CLEAR, HIDDEN = 0.75, 1.1
-FRAGILE_GAIN, ROUGH_SHARE = 1.5, 0.55
-DRIFT_GAIN, USUAL_DRIFT_PX, FREEDOM_SHARE, STIFF_FLOOR_PX = 3.5, 0.1, 0.3, 0.35
-SCATTER_GAIN, PIXEL_SCATTER, FLOOR_PX, RIGID_FLOOR_PX = 2.4, 0.22, 0.1, 0.3
+WEIGHTS = Path(__file__).with_name("band_weights.json")
+STRETCH_PX = 30.0
+"""Terms are averaged over this much line either way, about the length that one tree or shadow hides."""
+PEAK_VARIANCE = 9.0
+"""Square pixels: a profile's peak is looked for within about three pixels of the line."""
+TYPICAL_RUN = 5
+"""Labels are off to the same side over this many times the largest shift, as `Hyperprior` has it."""
+
+Terms = dict[str, np.ndarray]
 
 
-def banded(state: State, evidence: Evidence, tempered: Estimate, earlier: Estimate) -> Estimate:
-    """Untangle the lines, and give sigma² = (share · field)² + fragile² + rough² + floor² + undone²."""
+@cache
+def calibration() -> dict[str, Any]:
+    return json.loads(WEIGHTS.read_bytes())
+
+
+def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> Terms:
+    """For each station, in square pixels.
+
+    field     The posterior variance across the line.
+    hidden    The same, times the share of the stretch that does not show.
+    rough     The prior variance at short range, which a kernel never describes wholly.
+    scatter   The layer's usual squared distance from the line to the nearest peak: an ill-defined middle.
+    fragile   The largest squared distance to a rival: what the same evidence gave at another weight, from another
+              start, with a richer kernel or a round earlier. Gaussian sites forget such candidates.
+    """
     estimate = state.estimate
     layout = estimate.layout
     stations = layout.stations
-    free = state.observers.group < 0
-    shift = untangled(layout, estimate.shift)
-    undone = np.linalg.norm(stations.positions(shift - estimate.shift), axis=1)
-    change = ((estimate.station_shift - tempered.station_shift) * estimate.normals).sum(1)
-    fragile = np.maximum(stations.smoothed(change**2, BAND_PX), 0)
-    rough = state.kernel.variance(layout.station_places) - state.kernel.broad**2
-    share = np.interp(stations.smoothed(estimate.support, BAND_PX), (0, 1), (HIDDEN, CLEAR))
-    variance = (share * estimate.sigma) ** 2 + FRAGILE_GAIN**2 * fragile + ROUGH_SHARE**2 * rough
-    scatter = _scatter(state, evidence)[layout.visible & free]
-    floor = max(SCATTER_GAIN * (np.median(scatter) - PIXEL_SCATTER), FLOOR_PX) if len(scatter) else FLOOR_PX
-    freedom = np.sqrt(state.kernel.broad**2 + rough.mean())
-    floor = min(floor, np.hypot(FREEDOM_SHARE * freedom, STIFF_FLOOR_PX))
-    variance += max(floor, DRIFT_GAIN * (tempered.movement_from(earlier) - USUAL_DRIFT_PX)) ** 2
-    astray = np.interp(stations.smoothed(estimate.support, np.inf), (0.05, 0.25), (3, 1))
-    variance = np.where(free, variance, (astray * estimate.sigma) ** 2 + RIGID_FLOOR_PX**2)
-    return replace(estimate, shift=shift, sigma=np.where(layout.trusted, 0, np.sqrt(variance + undone**2)))
+    rigid = state.observers.group >= 0
+
+    def averaged(values: np.ndarray) -> np.ndarray:
+        return np.maximum(np.where(rigid, stations.smoothed(values, np.inf), stations.smoothed(values, STRETCH_PX)), 0)
+
+    offset = (estimate.station_shift * evidence.normals).sum(1)
+    near = bell(offset, np.full(len(offset), PEAK_VARIANCE), evidence.profiles.shape[1], PROFILE_STEP_PX)
+    peak = state.observers.steps[(state.profile_model.likelihood(evidence.profiles) * near).argmax(1)]
+    gaps = [((rival.station_shift - estimate.station_shift) * evidence.normals).sum(1) for rival in rivals]
+    return {
+        "field": estimate.sigma**2,
+        "hidden": estimate.sigma**2 * (1 - averaged(estimate.support)),
+        "rough": state.kernel.variance(layout.station_places) - state.kernel.broad**2,
+        "scatter": np.full(len(offset), np.median(averaged((peak - offset) ** 2)[layout.visible])),
+        "fragile": averaged(np.max(np.square(gaps), axis=0)),
+    }
 
 
-def _scatter(state: State, evidence: Evidence) -> np.ndarray:
-    steps = state.observers.steps
-    offset = (state.estimate.station_shift * evidence.normals).sum(1)
-    away = steps.astype(np.float32) - offset[:, None].astype(np.float32)
-    nearest_peak = steps[(state.profile_model.likelihood(evidence.profiles) * np.exp(-(away**2) / 18)).argmax(1)]
-    return np.sqrt(np.maximum(state.estimate.layout.stations.smoothed((nearest_peak - offset) ** 2, BAND_PX), 0))
+def band_variance(state: State, terms: Terms, bias_px: float) -> np.ndarray:
+    weights = calibration()["weights"]
+    free, rigid = (sum(weights[kind][name] * term for name, term in terms.items()) for kind in ("free", "rigid"))
+    return np.where(state.observers.group < 0, free, rigid) + bias_px**2
+
+
+def learnt_bias(state: State) -> float:
+    """How far networks that knew only the labels may have learnt the wrong thing, such as a road's embankment.
+
+    They learn the labels' mean offset from the feature. That is the labels' error over the root of the number of
+    stretches that err independently.
+    """
+    estimate = state.estimate
+    layout = estimate.layout
+    visible = layout.visible
+    runs = max(layout.stations.stretch[visible].sum() / (TYPICAL_RUN * layout.max_shift), 1)
+    error = np.mean(estimate.offset[visible] ** 2 + estimate.sigma[visible] ** 2)
+    return float(np.sqrt(error / runs))

@@ -15,7 +15,7 @@ RIM = 0.85
 """A disc has no say beyond this share of its radius."""
 SMALLEST_RADIUS_PX = 16.0
 FITTED_STATIONS = 2500
-"""Enough to fit the kernel's eight parameters."""
+"""Enough to fit the kernel's parameters."""
 
 
 class Disc(NamedTuple):

@@ -16,15 +16,17 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.spatial import cKDTree
 
-from plumbmap.alignment.discs import RIM, Disc, disjoint
-from plumbmap.alignment.kernel import Kernel, Pairs, Places
+from plumbmap.alignment.discs import RIM, Disc, cover, disjoint
+from plumbmap.alignment.kernel import Hyperprior, Kernel, Pairs, Places
 
 BLIND = 1e-6
 """The precision, per square pixel, of a station that sees nothing."""
 KEPT_DISCS = 1000
 """Discs whose prior covariance stays in memory between sweeps: 300 MB at most."""
 PLACES_AT_ONCE = 2048
-HYPERPRIOR = np.array([1.5, 0.7, 1.5, 0.5, 1.5, 1.5, 1.5, 0.5])
+REFIT_STEPS = 6
+"""Each refit starts from the last, so it need not converge."""
+LOG_STD = np.array([1.5, 0.7, 1.5, 0.5, 1.5, 1.5, 1.5, 0.5, 0.5])
 """Standard deviation of the logarithm of each of the kernel's parameters: sizes are vaguer than lengths."""
 
 
@@ -138,6 +140,16 @@ class Displacement:
         mean = self.sites.value - (residuals[:, 2] - lever @ shift) / (1 - leverage)
         return LayerShift(shift, covariance), mean, (variance + leverage / precision) / (1 - leverage)
 
+    def extended(self, places: Places, normals: np.ndarray) -> Displacement:
+        """The same field with blind stations added, so that its discs reach those places too."""
+        both = Places(*map(np.concatenate, zip(vars(self.design.places).values(), vars(places).values())))
+        design = replace(
+            self.design, places=both, normals=np.vstack([self.design.normals, normals]), discs=cover(both.xy)
+        )
+        value = np.pad(self.sites.value, (0, len(places)))
+        precision = np.pad(self.sites.precision, (0, len(places)), constant_values=BLIND)
+        return Displacement(design, Sites(value, precision))
+
     def mean(self, places: Places) -> np.ndarray:
         """The displacement at each place: s + k A⁻¹ (y - N s), where k is its prior covariance with the stations."""
         normals = self.design.normals
@@ -179,34 +191,41 @@ class Displacement:
                 cross = design.kernel.covariance(Pairs.of(places[near], design.places[disc.members]))
                 yield disc.members, inverse, near, disc.weight(places.xy[near]), cross
 
-    def refitted(self, typical: Kernel, low: Kernel, high: Kernel) -> Displacement:
-        """With the kernel that best explains the sites, by marginal likelihood on a spread of discs.
+    def refitted(self, hyperprior: Hyperprior) -> tuple[Displacement, float]:
+        """With the kernel that best explains the sites on a spread of discs, and its log marginal likelihood there.
 
-        Where the sites cannot tell, a weak log-normal prior keeps each parameter near ``typical``.
+        Where the sites cannot tell, a weak log-normal prior keeps each parameter near the typical one.
         """
         design = self.design
         sites = self.sites
+        typical, low, high = hyperprior
         residual = sites.value - design.normals @ self.layer.mean
         samples = [
             (Pairs.of(design.places[own], design.places[own]), design.normals[own] @ design.normals[own].T, own)
             for own in disjoint(design.discs, sites.precision > 10 * BLIND)
         ]
+        # One disc can hold the whole-layer shift itself, which makes the likelihood exact.
+        shared = design.layer_std**2 if len(design.discs) == 1 else 0.0
+        if shared:
+            residual = sites.value
 
         def cost(log_kernel: np.ndarray) -> tuple[float, np.ndarray]:
             """(log det A + yᵀ A⁻¹ y) / 2, plus the prior's term; and its gradient."""
             kernel = Kernel(*np.exp(log_kernel))
-            gradient = (log_kernel - np.log(typical)) / HYPERPRIOR**2
+            gradient = (log_kernel - np.log(typical)) / LOG_STD**2
             value = gradient @ (log_kernel - np.log(typical)) / 2
             for pairs, cosines, own in samples:
-                inverse, log_det = _inverse(kernel.covariance(pairs, apparent=True) * cosines, sites.precision[own])
+                gram = (kernel.covariance(pairs, apparent=True) + shared) * cosines
+                inverse, log_det = _inverse(gram, sites.precision[own])
                 solved = inverse @ residual[own]
                 value += (log_det + solved @ residual[own]) / 2
                 gradient += kernel.gradient(pairs, (inverse - np.outer(solved, solved)) * cosines) / 2
             return value, gradient
 
         bounds = list(zip(np.log(low), np.log(high)))
-        best = optimize.minimize(cost, np.log(design.kernel), jac=True, bounds=bounds, options={"maxiter": 6}).x
-        return Displacement(replace(design, kernel=Kernel(*np.exp(best).tolist())), sites)
+        start = np.log(np.clip(design.kernel, low, high))
+        best = optimize.minimize(cost, start, jac=True, bounds=bounds, options={"maxiter": REFIT_STEPS})
+        return Displacement(replace(design, kernel=Kernel(*np.exp(best.x).tolist())), sites), -float(best.fun)
 
 
 def _inverse(gram: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, float]:

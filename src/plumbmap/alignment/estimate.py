@@ -26,6 +26,8 @@ class Estimate:
     """Where there is no station."""
     layer_shift: np.ndarray = field(default_factory=lambda: np.zeros(2))
     kernel: Kernel | None = None
+    kept: np.ndarray | None = None
+    """The vertices that the result has; None for all."""
 
     @classmethod
     def unmoved(cls, layout: Layout, sigma: float) -> Estimate:
@@ -44,8 +46,12 @@ class Estimate:
     def station_shift(self) -> np.ndarray:
         return self.layout.stations.positions(self.shift)
 
+    @cached_property
+    def offset(self) -> np.ndarray:
+        """How far each station has moved across its line."""
+        return (self.station_shift * self.normals).sum(1)
+
     def movement_from(self, other: Estimate) -> float:
         """Mean distance, across the line, between two estimates."""
-        return float(
-            np.abs(((self.station_shift - other.station_shift) * self.normals).sum(1))[self.layout.visible].mean()
-        )
+        across = ((self.station_shift - other.station_shift) * self.normals).sum(1)
+        return float(np.abs(across)[self.layout.visible].mean())

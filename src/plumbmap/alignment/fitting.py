@@ -11,7 +11,7 @@ import numpy as np
 from plumbmap.alignment.discs import Disc, cover
 from plumbmap.alignment.displacement import Design, Displacement, Sites
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.kernel import Kernel, Places
+from plumbmap.alignment.kernel import OWN_GROUND, Correction, Hyperprior, Kernel, Nuisance, Places
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, ProfileModel, offsets, ratios
 from plumbmap.alignment.propagation import Likelihoods, propagate
@@ -26,6 +26,8 @@ FEWEST_FITTED = 30
 """Stations needed to fit a `ProfileModel`."""
 SITE_DECAY = 4
 """Sites start a new step at their old precision over this, so that new evidence can still move them."""
+START_PRECISION = 0.01
+"""Per square pixel, of each station at a given start: some tens of them hold it to about two pixels."""
 SWEEPS_BEFORE_REFIT = 4
 SWEEPS_AFTER_REFIT = 3
 
@@ -44,6 +46,13 @@ class Evidence(NamedTuple):
     """(group, y, x): log scores of each whole-pixel translation."""
     normals: np.ndarray
     """Along which the profiles were taken."""
+    shown: np.ndarray
+    """(station, offset): the networks' probability that the centre line or outline is there; 0 without data."""
+
+    @property
+    def looked(self) -> np.ndarray:
+        """Stations that have data."""
+        return self.shown.max(1) > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,18 +67,23 @@ class Observers:
         return self.layout.group[self.layout.stations.path]
 
     @cached_property
+    def following(self) -> np.ndarray:
+        """Stations that observe nothing, and whose presence must change nothing for the others."""
+        return self.layout.follows[self.layout.stations.path]
+
+    @cached_property
     def free(self) -> np.ndarray:
-        return np.flatnonzero(self.group < 0)
+        return np.flatnonzero((self.group < 0) & ~self.following)
 
     @cached_property
     def groups(self) -> np.ndarray:
-        return np.unique(self.group[self.group >= 0])
+        return np.unique(self.group[(self.group >= 0) & ~self.following])
 
     @cached_property
     def stations(self) -> np.ndarray:
         """The layout's station that stands for each observer."""
         groups, first = np.unique(self.group, return_index=True)
-        return np.concatenate([self.free, np.repeat(first[groups >= 0], 2)])
+        return np.concatenate([self.free, np.repeat(first[np.isin(groups, self.groups)], 2)])
 
     @cached_property
     def places(self) -> Places:
@@ -102,48 +116,79 @@ class State:
     estimate: Estimate
     kernel: Kernel
     profile_model: ProfileModel
+    nuisance: Nuisance
     field: Displacement | None = None
+    agreement: float | None = None
+    """Once there is evidence: how well each station's is predicted by all the others', as a sum of log ratios."""
+
+    @property
+    def fitted(self) -> bool:
+        return self.agreement is not None
 
     @classmethod
-    def initial(cls, layout: Layout) -> State:
+    def initial(cls, layout: Layout, nuisance: Nuisance = OWN_GROUND) -> State:
         """Nothing has moved, and a label may be anywhere within the largest shift."""
         estimate = Estimate.unmoved(layout, layout.max_shift / 2.5)
         estimate = replace(estimate, sigma=np.where(layout.trusted, 0, estimate.sigma))
-        return cls(Observers(layout), estimate, Kernel.initial(layout.max_shift), ProfileModel())
+        return cls(
+            Observers(layout), estimate, Hyperprior.of(layout.max_shift, nuisance).typical, ProfileModel(), nuisance
+        )
 
 
-def conditioned(state: State, evidence: Evidence, origin: Estimate, *, tempered: bool) -> State:
-    """The original prior given ``evidence``, which was gathered around ``origin``.
+def started_at(state: State, shift: np.ndarray) -> State:
+    """A state whose sweeps begin near one ``shift`` of the whole layer. The prior is unchanged."""
+    observers = state.observers
+    layout = observers.layout
+    estimate = replace(state.estimate, shift=layout.allowed(np.tile(shift, (len(layout.paths.xy), 1))))
+    design = _design(observers, estimate.normals, state.kernel)
+    sites = Sites(design.normals @ shift, np.full(len(design.normals), SITE_DECAY * START_PRECISION))
+    return replace(state, estimate=estimate, field=Displacement(design, sites))
+
+
+def _design(observers: Observers, normals: np.ndarray, kernel: Kernel) -> Design:
+    layer_std = observers.layout.max_shift / 3
+    return Design(observers.places, observers.directions(normals), observers.discs, kernel, layer_std)
+
+
+def conditioned(state: State, evidence: Evidence, *, tempered: bool, correction: Correction = "detail") -> State:
+    """The original prior given ``evidence``, with a kernel that allows no more than ``correction``.
 
     The last state only starts the sweeps: the image is the same in every round, so chaining posteriors would shrink
     the bands without cause. Evidence is ``tempered`` to half its weight while networks still learn from the result.
     """
     observers = state.observers
     layout = observers.layout
-    directions = observers.directions(evidence.normals)
-    field = Displacement.prior(
-        Design(observers.places, directions, observers.discs, state.kernel, layout.max_shift / 3)
-    )
+    hyperprior = Hyperprior.of(layout.max_shift, state.nuisance, correction)
+    kernel = Kernel(*np.clip(state.kernel, hyperprior.low, hyperprior.high))
+    field = Displacement.prior(_design(observers, evidence.normals, kernel))
     profile_model = state.profile_model
     if last := state.field:
         # An offset is a component along the normal, so it changes when the normal turns.
-        turned = ((directions - last.design.normals) * origin.station_shift[observers.stations]).sum(1)
+        turn = field.design.normals - last.design.normals
+        turned = (turn * state.estimate.station_shift[observers.stations]).sum(1)
         field = field.condition(Sites(last.sites.value + turned, last.sites.precision / SITE_DECAY))
         seen = np.flatnonzero(layout.visible[observers.free])
-        if len(seen) > FEWEST_FITTED:
+        if len(seen) > FEWEST_FITTED and state.fitted:
             mean, variance = last.cavity
-            profile_model = ProfileModel.fit(
-                evidence.profiles[observers.free[seen]], (mean + turned)[seen], variance[seen]
-            )
+            profiles = evidence.profiles[observers.free[seen]]
+            profile_model = ProfileModel.fit(profiles, (mean + turned)[seen], variance[seen])
     profiles = profile_model.likelihood(evidence.profiles)
     weight = _weights(layout, evidence.profiles, tempered)
-    likelihoods = Likelihoods((profiles**weight)[observers.free], _surfaces(layout, evidence.surfaces))
+    likelihoods = Likelihoods((profiles**weight)[observers.free], surface_likelihoods(layout, evidence.surfaces))
     anchors = layout.trusted[observers.stations]
     field = propagate(field, likelihoods, anchors, SWEEPS_BEFORE_REFIT)
-    field = field.refitted(Kernel.initial(layout.max_shift), *Kernel.bounds(layout.max_shift))
+    field, _ = field.refitted(hyperprior)
     field = propagate(field, likelihoods, anchors, SWEEPS_AFTER_REFIT)
     estimate = _estimate(observers, field, profiles, evidence.normals)
-    return State(observers, estimate, field.design.kernel, profile_model, field)
+    return State(
+        observers,
+        estimate,
+        field.design.kernel,
+        profile_model,
+        state.nuisance,
+        field,
+        likelihoods.agreement(*field.cavity),
+    )
 
 
 def _weights(layout: Layout, profiles: np.ndarray, tempered: bool) -> np.ndarray:
@@ -156,7 +201,8 @@ def _weights(layout: Layout, profiles: np.ndarray, tempered: bool) -> np.ndarray
     return weight[:, None].astype(np.float32)
 
 
-def _surfaces(layout: Layout, scores: np.ndarray) -> np.ndarray:
+def surface_likelihoods(layout: Layout, scores: np.ndarray) -> np.ndarray:
+    """Likelihood ratios of each rigid group's translations."""
     flat = scores.reshape(len(scores), scores.shape[1] ** 2) / look_length(layout.max_shift)
     return FOOTPRINT_PROFILES.likelihood(ratios(flat)).reshape(scores.shape)
 
@@ -166,9 +212,16 @@ def _estimate(observers: Observers, field: Displacement, profiles: np.ndarray, n
     stations = layout.stations
     kernel = field.design.kernel
     wanted = field.mean(layout.vertex_places)
+    sigma = field.sigma(layout.station_places, normals)
+    if (following := observers.following).any():
+        paths = layout.paths
+        wider = field.extended(layout.station_places[following], normals[following])
+        vertices = ~np.isin(paths.node, paths.node[~layout.follows[paths.path]])
+        wanted[vertices] = wider.mean(layout.vertex_places[vertices])
+        sigma[following] = wider.sigma(layout.station_places[following], normals[following])
     shift = layout.allowed(wanted)
     held_back = (stations.positions(wanted - shift) * normals).sum(1)
-    sigma = np.hypot(field.sigma(layout.station_places, normals), held_back)
+    sigma = np.hypot(sigma, held_back)
     offset = (stations.positions(shift) * normals).sum(1)
     support = np.maximum(1 - 1 / observers.at(profiles, offset), 0)
     unseen = float(np.sqrt(kernel.variance(observers.places).mean() + (field.layer.mean**2).mean()))

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-NUISANCE_LENGTH_PX = 15.0
-"""About the size of a tree's crown or a shadow, at the pixel sizes that suit the features."""
+Correction = Literal["shift", "sheet", "detail"]
+"""One shift for the whole layer; that and a smooth rubber sheet; or those and every feature's own errors."""
+ABSENT = {"shift": ("broad", "fine", "chord", "group", "corner"), "sheet": ("fine", "chord", "corner"), "detail": ()}
+SHEET_LENGTH = 5
+"""A smooth sheet bends over no less than this many times the largest shift."""
+RIGID_NUISANCE = 0.5
+"""A footprint averages the apparent errors of four walls."""
+NEGLIGIBLE_PX = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +46,16 @@ class Pairs(NamedTuple):
     chord: np.ndarray
     group: np.ndarray
     corner: np.ndarray
+    misled: np.ndarray
+    """How much of the nuisance the two feel."""
 
     @classmethod
     def of(cls, a: Places, b: Places) -> Pairs:
         same = a.piece[:, None] == b.piece
         nodes = np.intersect1d(a.corners[a.shares > 0], b.corners[b.shares > 0])
         left, right = (((p.corners[..., None] == nodes) * p.shares[..., None]).sum(1) for p in (a, b))
-        return cls(cdist(a.xy, b.xy), same * np.outer(a.bulge, b.bulge), same & (b.piece < 0), left @ right.T)
+        misled = np.outer(*(np.where(p.piece < 0, RIGID_NUISANCE, 1) for p in (a, b)))
+        return cls(cdist(a.xy, b.xy), same * np.outer(a.bulge, b.bulge), same & (b.piece < 0), left @ right.T, misled)
 
 
 def matern(distance: np.ndarray, length: float) -> np.ndarray:
@@ -79,38 +88,7 @@ class Kernel(NamedTuple):
     group: float
     corner: float
     nuisance: float
-
-    @classmethod
-    def initial(cls, max_shift: float) -> Kernel:
-        """What is usual where labels can be ``max_shift`` pixels off: mostly a broad rubber sheet."""
-        return cls(
-            broad=max_shift / 4,
-            broad_length=5 * max_shift,
-            fine=max_shift / 12,
-            fine_length=1.5 * max_shift,
-            chord=max_shift / 16,
-            group=max_shift / 16,
-            corner=max_shift / 16,
-            nuisance=0.6,
-        )
-
-    @classmethod
-    def bounds(cls, max_shift: float) -> tuple[Kernel, Kernel]:
-        """The lowest and highest value that each parameter may be fitted to, in pixels."""
-        low = cls(
-            broad=0.05, broad_length=25, fine=0.05, fine_length=5, chord=0.05, group=0.05, corner=0.05, nuisance=0.2
-        )
-        high = cls(
-            broad=max_shift / 1.5,
-            broad_length=1500,
-            fine=max_shift / 3,
-            fine_length=100,
-            chord=max_shift / 2,
-            group=max_shift / 3,
-            corner=max_shift / 2,
-            nuisance=1.0,
-        )
-        return low, high
+    nuisance_length: float
 
     def covariance(self, pairs: Pairs, *, apparent: bool = False) -> np.ndarray:
         total = self.broad**2 * smooth_matern(pairs.distance, self.broad_length)
@@ -119,7 +97,7 @@ class Kernel(NamedTuple):
         if pairs.group.any():
             total += self.group**2 * pairs.group
         if apparent:
-            total += self.nuisance**2 * matern(pairs.distance, NUISANCE_LENGTH_PX)
+            total += self.nuisance**2 * pairs.misled * matern(pairs.distance, self.nuisance_length)
         return total
 
     def variance(self, places: Places) -> np.ndarray:
@@ -129,8 +107,12 @@ class Kernel(NamedTuple):
     def gradient(self, pairs: Pairs, weights: np.ndarray) -> np.ndarray:
         """Derivative of ``(weights * apparent covariance).sum()`` by the logarithm of each parameter."""
         d = pairs.distance
-        broad, fine = weights * smooth_matern(d, self.broad_length), weights * matern(d, self.fine_length)
-        x, y = d * (np.sqrt(5) / self.broad_length), d * (np.sqrt(3) / self.fine_length)
+        broad = weights * smooth_matern(d, self.broad_length)
+        fine = weights * matern(d, self.fine_length)
+        nuisance = weights * pairs.misled * matern(d, self.nuisance_length)
+        x = d * (np.sqrt(5) / self.broad_length)
+        y = d * (np.sqrt(3) / self.fine_length)
+        z = d * (np.sqrt(3) / self.nuisance_length)
         return np.array([
             2 * self.broad**2 * broad.sum(),
             self.broad**2 * np.vdot(broad, x * x * (1 + x) / (3 + 3 * x + x * x)),
@@ -139,5 +121,47 @@ class Kernel(NamedTuple):
             2 * self.chord**2 * np.vdot(fine, pairs.chord),
             2 * self.group**2 * weights[pairs.group].sum(),
             2 * self.corner**2 * np.vdot(weights, pairs.corner),
-            2 * self.nuisance**2 * np.vdot(weights, matern(d, NUISANCE_LENGTH_PX)),
+            2 * self.nuisance**2 * nuisance.sum(),
+            self.nuisance**2 * np.vdot(nuisance, z * z / (1 + z)),
         ])  # fmt: skip
+
+
+class Nuisance(NamedTuple):
+    """How a network's own error behaves, in pixels: the range of its size, and the length over which it holds."""
+
+    least: float
+    most: float
+    length: float
+
+
+OWN_GROUND = Nuisance(least=0.2, most=1.0, length=15.0)
+"""Of networks that learnt from the job's own image: they err over about one tree's crown or shadow."""
+NEW_GROUND = Nuisance(least=1.0, most=2.0, length=30.0)
+"""Of a packaged model: it takes a row of parked cars or a verge in the same wrong way for as long as that lasts."""
+
+
+class Hyperprior(NamedTuple):
+    """A typical kernel, and the lowest and highest value that each parameter may be fitted to."""
+
+    typical: Kernel
+    low: Kernel
+    high: Kernel
+
+    @classmethod
+    def of(cls, max_shift: float, nuisance: Nuisance, correction: Correction = "detail") -> Hyperprior:
+        """For labels that can be ``max_shift`` pixels off, mostly by a broad sheet; with only these terms."""
+        broad_length = SHEET_LENGTH * max_shift
+        typical_low_high = {
+            "broad": (max_shift / 4, NEGLIGIBLE_PX, max_shift / 1.5),
+            "broad_length": (broad_length, broad_length if correction == "sheet" else 25, 1500),
+            "fine": (max_shift / 12, NEGLIGIBLE_PX, max_shift / 3),
+            "fine_length": (1.5 * max_shift, 5, 100),
+            "chord": (max_shift / 16, NEGLIGIBLE_PX, max_shift / 2),
+            "group": (max_shift / 16, NEGLIGIBLE_PX, max_shift / 3),
+            "corner": (max_shift / 16, NEGLIGIBLE_PX, max_shift / 2),
+            "nuisance": ((nuisance.least + nuisance.most) / 2, nuisance.least, nuisance.most),
+            "nuisance_length": (nuisance.length,) * 3,
+        }
+        typical_low_high |= dict.fromkeys(ABSENT[correction], (NEGLIGIBLE_PX,) * 3)
+        typical, low, high = np.transpose([typical_low_high[name] for name in Kernel._fields])
+        return cls(*(Kernel(*values.tolist()) for values in (typical, low, np.maximum(high, low))))

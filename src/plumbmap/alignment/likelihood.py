@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, signal, special
+from scipy import ndimage, signal
 
 PROFILE_STEP_PX = 0.5
 RIM_PX = 2.0
@@ -34,12 +34,6 @@ def sample(image: np.ndarray, xy: np.ndarray) -> np.ndarray:
 def across(image: np.ndarray, points: np.ndarray, normals: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """The image's mean over each stretch of ``points`` (station, point, 2), moved ``steps`` along its normal."""
     return sample(image, points[:, :, None] + steps[:, None] * normals[:, None, None]).mean(axis=1)
-
-
-def rim_contrast(logits: np.ndarray, points: np.ndarray, normals: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """How much more the class shows just inside an outline than just outside."""
-    p = special.expit(logits)
-    return RIM_GAIN * (across(p, points, normals, steps - RIM_PX) - across(p, points, normals, steps + RIM_PX))
 
 
 def ratios(scores: np.ndarray) -> np.ndarray:

@@ -9,9 +9,16 @@ import numpy as np
 import shapely
 from scipy.spatial import cKDTree
 
+from plumbmap.geometry.links import components
+from plumbmap.geometry.measures import with_measures
 from plumbmap.geometry.shapes import expand, only, simple_parts
 
-TOUCH_PX = 1e-3
+
+def _paths_of(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Points and lines, then rings; and the part of each."""
+    plain = np.flatnonzero(shapely.get_dimensions(parts) < 2)
+    rings, ring_part = shapely.get_rings(parts, return_index=True)
+    return np.concatenate([parts[plain], rings]), np.concatenate([plain, ring_part])
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +28,9 @@ class Paths:
     xy: np.ndarray
     """Each vertex in pixels."""
     given: np.ndarray
-    """Each vertex as (x, y, z) in the labels' own CRS; z is NaN where there is none."""
+    """Each vertex as (x, y, z, m) in the labels' own CRS; z and m are NaN where there are none."""
+    added: np.ndarray
+    """Vertices that only let a path bend. They reach the result where its shape needs them."""
     path: np.ndarray
     """The path of each vertex, ascending."""
     part: np.ndarray
@@ -32,15 +41,17 @@ class Paths:
     @classmethod
     def of(cls, pixels: np.ndarray, given: np.ndarray) -> Paths:
         """From the same features in pixels and in their own CRS. Those that are None in pixels are left out."""
-        coordinates = []
-        for shapes in (only(given, ~shapely.is_missing(pixels)), pixels):
-            parts, rows = simple_parts(shapes)
-            dimension = shapely.get_dimensions(parts)
-            rings, ring_part = shapely.get_rings(parts, return_index=True)
-            paths = np.concatenate([parts[dimension < 2], rings])
-            coordinates.append(shapely.get_coordinates(paths, include_z=True, return_index=True))
-        (own, path), (xy, _) = coordinates
-        return cls(xy[:, :2], own, path, np.concatenate([np.flatnonzero(dimension < 2), ring_part]), rows, dimension)
+        parts, rows = simple_parts(pixels)
+        dimension = shapely.get_dimensions(parts)
+        paths, part = _paths_of(parts)
+        own, _ = _paths_of(simple_parts(only(given, ~shapely.is_missing(pixels)))[0])
+        xy, path = shapely.get_coordinates(paths, return_index=True)
+        coordinates = shapely.get_coordinates(own, include_z=True, include_m=True)
+        return cls(xy, coordinates, np.zeros(len(xy), bool), path, part, rows, dimension)
+
+    def only(self, kept: np.ndarray) -> Paths:
+        """With just these vertices, as a mask or in the order of an index."""
+        return replace(self, xy=self.xy[kept], given=self.given[kept], added=self.added[kept], path=self.path[kept])
 
     @property
     def row(self) -> np.ndarray:
@@ -94,15 +105,41 @@ class Paths:
     def segment_lines(self, xy: np.ndarray, segments: np.ndarray) -> np.ndarray:
         return shapely.linestrings(np.stack([xy[segments], xy[segments + 1]], axis=1))
 
-    def noded(self) -> Paths:
+    @cached_property
+    def degree(self) -> np.ndarray:
+        """For each vertex, the number of other nodes that its node is linked to."""
+        a = self.node[self.segments]
+        b = self.node[self.segments + 1]
+        count = len(self.xy)
+        links = np.unique((np.minimum(a, b) * count + np.maximum(a, b))[a != b])
+        return np.bincount(np.concatenate(np.divmod(links, count)), minlength=count)[self.node]
+
+    def snapped(self, tolerance: float) -> Paths:
+        """With each end or corner moved onto a vertex of another path, where only rounding parts the two."""
+        joints = self._joints()
+        near = cKDTree(self.xy[joints]).sparse_distance_matrix(cKDTree(self.xy), tolerance, output_type="ndarray")
+        a = joints[near["i"]]
+        b = near["j"]
+        apart = (self.path[a] != self.path[b]) & (self.node[a] != self.node[b])
+        count = len(self.xy)
+        cluster = components(self.node[a[apart]], self.node[b[apart]], count)[1]
+        first = np.unique(cluster, return_index=True)[1]
+        return replace(self, xy=self.xy[first[cluster[self.node]]])
+
+    def _joints(self) -> np.ndarray:
+        """The nodes that may lie on another path: the ends of lines, and every vertex of a ring."""
+        return np.unique(self.node[np.concatenate([self.first, self.last, np.flatnonzero(self.is_ring[self.path])])])
+
+    def noded(self, tolerance: float) -> Paths:
         """With a vertex wherever another path's end or corner lies on a segment, so that the two can share it."""
-        ends = np.concatenate([self.first, self.last, np.flatnonzero(self.is_ring[self.path])])
-        ends = np.unique(self.node[ends])
-        lines, points = self.segment_lines(self.xy, self.segments), shapely.points(self.xy[ends])
-        which, hit = shapely.STRtree(lines).query(points, "dwithin", TOUCH_PX)
-        vertex, segment = ends[which], self.segments[hit]
+        joints = self._joints()
+        lines = self.segment_lines(self.xy, self.segments)
+        points = shapely.points(self.xy[joints])
+        which, hit = shapely.STRtree(lines).query(points, "dwithin", tolerance)
+        vertex = joints[which]
+        segment = self.segments[hit]
         before, after = (np.linalg.norm(self.xy[vertex] - self.xy[segment + i], axis=1) for i in (0, 1))
-        inside = np.minimum(before, after) > TOUCH_PX
+        inside = np.minimum(before, after) > tolerance
         # A path that merely comes close to its own end must not be closed into a loop.
         own = np.isin(self.path[segment] * len(self.xy) + vertex, self.path * len(self.xy) + self.node)
         inside &= ~own | (shapely.distance(points[which], lines[hit]) < 1e-8)
@@ -116,16 +153,21 @@ class Paths:
         return self._inserted(segments[owner], (place + 1) / pieces[owner])
 
     def _inserted(self, segment: np.ndarray, fraction: np.ndarray, copies: np.ndarray | None = None) -> Paths:
+        """With new vertices on these segments: interpolated, or at the places of the vertices ``copies``."""
         order = np.lexsort((fraction, segment))
-        segment, fraction = segment[order], fraction[order, None]
+        segment = segment[order]
+        fraction = fraction[order, None]
         xy, given = (a[segment] + fraction * (a[segment + 1] - a[segment]) for a in (self.xy, self.given))
         if copies is not None:
-            xy, given[:, :2] = self.xy[copies[order]], self.given[copies[order], :2]
-        xy, given, path = (
-            np.insert(old, segment + 1, new, axis=0)
-            for old, new in ((self.xy, xy), (self.given, given), (self.path, self.path[segment]))
+            xy = self.xy[copies[order]]
+            given[:, :2] = self.given[copies[order], :2]
+        return replace(
+            self,
+            xy=np.insert(self.xy, segment + 1, xy, axis=0),
+            given=np.insert(self.given, segment + 1, given, axis=0),
+            added=np.insert(self.added, segment + 1, copies is None),
+            path=np.insert(self.path, segment + 1, self.path[segment]),
         )
-        return replace(self, xy=xy, given=given, path=path)
 
     def parts(self, coordinates: np.ndarray) -> np.ndarray:
         """One geometry for each part, from per-vertex coordinates."""
@@ -141,8 +183,19 @@ class Paths:
         return out
 
     def features(self, coordinates: np.ndarray, like: np.ndarray) -> np.ndarray:
-        """Geometries of the same types as ``like``. Rows that have no path keep their geometry."""
-        parts, out = self.parts(np.nan_to_num(coordinates)), like.copy()
+        """Geometries of the same types as ``like``, from (x, y), (x, y, z) or (x, y, z, m) for each vertex.
+
+        Rows that have no path keep their geometry.
+        """
+        out = self._features(coordinates[:, :3], like)
+        if coordinates.shape[1] == 4 and np.isfinite(coordinates[:, 3]).any():
+            rows = np.unique(self.row[self.path[np.isfinite(coordinates[:, 3])]])
+            out[rows] = with_measures(out[rows], self._features(coordinates[:, [0, 1, 3]], like)[rows])
+        return out
+
+    def _features(self, coordinates: np.ndarray, like: np.ndarray) -> np.ndarray:
+        parts = self.parts(np.nan_to_num(coordinates))
+        out = like.copy()
         if coordinates.shape[1] == 3:
             flat = np.isin(np.arange(len(parts)), self.part[np.isnan(coordinates[self.first, 2])])
             parts[flat] = shapely.force_2d(parts[flat])
@@ -155,11 +208,12 @@ class Paths:
         return out
 
     def corners(self, tolerance: float) -> np.ndarray:
-        """Which vertices carry the shape: ends, shared nodes, and those that are not on a straight run."""
-        corner = np.bincount(self.node)[self.node] > 1
+        """Which vertices carry the shape: ends, junctions, and those that are not on a straight run."""
+        corner = self.degree != 2
         corner[self.first] = corner[self.last] = True
-        lines = self.parts(self.xy)[self.part_dimension == 1]
-        kept = shapely.get_coordinates(shapely.simplify(lines, tolerance, preserve_topology=False))
-        if len(kept):
+        drawn = ~self.added & (self.last > self.first)[self.path]
+        if drawn.any():
+            lines = shapely.linestrings(self.xy[drawn], indices=np.unique(self.path[drawn], return_inverse=True)[1])
+            kept = shapely.get_coordinates(shapely.simplify(lines, tolerance, preserve_topology=False))
             corner |= cKDTree(kept).query(self.xy, distance_upper_bound=1e-9)[0] < 1
-        return corner
+        return np.isin(self.node, self.node[corner])

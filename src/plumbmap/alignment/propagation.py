@@ -43,9 +43,22 @@ class Likelihoods:
         parts.append(matched(marginals, mean[count:], variance[count:], 1.0))
         return Sites(*map(np.concatenate, zip(*parts)))
 
+    def agreement(self, mean: np.ndarray, variance: np.ndarray) -> float:
+        """The sum over stations of log ∫ cavity · likelihood. It is 0 where the image says nothing."""
+        count = len(self.profiles)
+        parts = (
+            (self.profiles, bell(mean[:count], variance[:count], self.profiles.shape[1], PROFILE_STEP_PX)),
+            (
+                self._marginals(mean[count:], variance[count:]),
+                bell(mean[count:], variance[count:], self.surfaces.shape[1], 1.0),
+            ),
+        )
+        return float(sum(np.log((values * cavity).sum(1) / cavity.sum(1)).sum() for values, cavity in parts))
+
     def _marginals(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Each surface along x, summed over the cavity of y; and the other way round."""
         cavity = bell(mean, variance, self.surfaces.shape[1], 1.0).astype(np.float32)
+        cavity /= cavity.sum(1, keepdims=True)
         along_x = np.einsum("gyx,gy->gx", self.surfaces, cavity[1::2])
         along_y = np.einsum("gyx,gx->gy", self.surfaces, cavity[::2])
         return np.stack([along_x, along_y], 1).reshape(cavity.shape)

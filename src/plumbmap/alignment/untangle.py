@@ -9,23 +9,69 @@ from scipy.spatial import cKDTree
 from plumbmap.alignment.layout import Layout, smoothstep
 from plumbmap.alignment.paths import Paths
 
+FIRST_RADIUS_PX = 8
+WIDENING = 1.4
+TRIES = 12
+
 
 def untangled(layout: Layout, shift: np.ndarray) -> np.ndarray:
     """Around each new crossing, draw the shifts toward their mean, over a wider area each time until it is gone.
 
     A neighbourhood that moves as one keeps its topology, and since the change depends only on position, shared nodes
-    stay shared.
+    stay shared. Features that only follow give way to the others.
     """
-    paths, shift = layout.paths, shift.copy()
-    segments = paths.segments[layout.group[paths.path[paths.segments]] < 0]
-    segments = segments[paths.node[segments] != paths.node[segments + 1]]
+    paths = layout.paths
+    segments = bending_segments(layout)
     held = layout.fixed | (layout.vertex_group >= 0)
+    leads = ~layout.follows[paths.path]
+    shift = _drawn_together(paths, shift, segments[leads[segments]], held)
+    if leads.all():
+        return shift
+    return _drawn_together(paths, shift, segments, held | np.isin(paths.node, paths.node[leads]))
+
+
+def bending_segments(layout: Layout) -> np.ndarray:
+    paths = layout.paths
+    segments = paths.segments[layout.group[paths.path[paths.segments]] < 0]
+    return segments[paths.node[segments] != paths.node[segments + 1]]
+
+
+class Crossings:
+    """Finds segments that have come to meet, among paths that did not meet as they were given."""
+
+    def __init__(self, paths: Paths, segments: np.ndarray) -> None:
+        self.paths = paths
+        self.segments = segments
+        self.known = self._path_pairs(self._all(paths.xy))
+
+    def new(self, shift: np.ndarray) -> np.ndarray:
+        pairs = self._all(self.paths.xy + shift)
+        return pairs[~np.isin(self._path_pairs(pairs), self.known)]
+
+    def _all(self, xy: np.ndarray) -> np.ndarray:
+        """Pairs of segments that meet without sharing a node."""
+        segments = self.segments
+        node = self.paths.node
+        lines = self.paths.segment_lines(xy, segments)
+        a, b = shapely.STRtree(lines).query(lines)
+        apart = a < b
+        for i, j in np.ndindex(2, 2):
+            apart &= node[segments[a] + i] != node[segments[b] + j]
+        pairs = np.stack([a, b], axis=1)[apart]
+        return segments[pairs[shapely.intersects(lines[pairs[:, 0]], lines[pairs[:, 1]])]]
+
+    def _path_pairs(self, pairs: np.ndarray) -> np.ndarray:
+        return self.paths.path[pairs[:, 0]] * len(self.paths.part) + self.paths.path[pairs[:, 1]]
+
+
+def _drawn_together(paths: Paths, shift: np.ndarray, segments: np.ndarray, held: np.ndarray) -> np.ndarray:
     if held[np.concatenate([segments, segments + 1])].all():
         return shift
-    known, tree = _path_pairs(paths, _crossings(paths, paths.xy, segments)), cKDTree(paths.xy)
-    for radius in 8 * 1.4 ** np.arange(12):
-        pairs = _crossings(paths, paths.xy + shift, segments)
-        new = pairs[~np.isin(_path_pairs(paths, pairs), known)]
+    shift = shift.copy()
+    crossings = Crossings(paths, segments)
+    tree = cKDTree(paths.xy)
+    for radius in FIRST_RADIUS_PX * WIDENING ** np.arange(TRIES):
+        new = crossings.new(shift)
         if not len(new):
             break
         for a, b in new:
@@ -38,19 +84,3 @@ def untangled(layout: Layout, shift: np.ndarray) -> np.ndarray:
             pull = smoothstep(2 - 2 * np.linalg.norm(paths.xy[near] - centre, axis=1) / reach)
             shift[near] += pull[:, None] * (goal - shift[near])
     return shift[paths.node]
-
-
-def _crossings(paths: Paths, xy: np.ndarray, segments: np.ndarray) -> np.ndarray:
-    """Pairs of segments that meet without sharing a node."""
-    lines = paths.segment_lines(xy, segments)
-    a, b = shapely.STRtree(lines).query(lines)
-    apart = a < b
-    for i, j in np.ndindex(2, 2):
-        apart &= paths.node[segments[a] + i] != paths.node[segments[b] + j]
-    a, b = a[apart], b[apart]
-    meet = shapely.intersects(lines[a], lines[b])
-    return np.stack([segments[a[meet]], segments[b[meet]]], axis=1)
-
-
-def _path_pairs(paths: Paths, pairs: np.ndarray) -> np.ndarray:
-    return paths.path[pairs[:, 0]] * len(paths.part) + paths.path[pairs[:, 1]]

@@ -23,7 +23,7 @@ from plumbmap.models.model import Model
 from plumbmap.models.packaged import STARTER
 from plumbmap.networks.sampling import Predictor
 from plumbmap.notices import collecting
-from plumbmap.refinement.plan import make_plan
+from plumbmap.refinement.features import make_plan
 from plumbmap.runs.record import plain
 from plumbmap.scenes.bands import Band
 from plumbmap.scenes.images import open_scene

@@ -27,8 +27,10 @@ from plumbmap.products.layers import predicted
 from plumbmap.products.outlines import traced
 from plumbmap.progress import log
 from plumbmap.refinement import measure
+from plumbmap.refinement.features import make_plan
+from plumbmap.refinement.fields import without_our_fields
 from plumbmap.refinement.outcome import Outcome
-from plumbmap.refinement.plan import Plan, make_plan
+from plumbmap.refinement.plan import Plan
 from plumbmap.report import palette, styles
 from plumbmap.report.review import write_review
 from plumbmap.runs.folder import RunFolder
@@ -88,7 +90,9 @@ def refine(
             scene = open_for(image, given.description, chosen) if given else open_scene(image, chosen)
             if chosen.drape and scene.terrain() is None:
                 raise InputError("--drape needs a DEM among the bands. Add one with --band elevation=FILE.")
-            plan = make_plan(scene, read_vectors(labels, chosen.layer), label_of(labels), chosen, given)
+            plan = make_plan(
+                scene, without_our_fields(read_vectors(labels, chosen.layer)), label_of(labels), chosen, given
+            )
             chosen = plan.settings
             method = plan.method(run.work)
             unit = scene.grid.unit
@@ -106,7 +110,7 @@ def refine(
             )
         with run.timed("model"):
             half_width, measured = _half_widths(plan, estimate, method.learnt)
-            trained, held_out = (given, {}) if given else method.model(estimate, half_width)
+            trained, held_out = method.model(estimate, half_width)
             trained.save(run.files / "model.safetensors")
         with run.timed("writing"):
             outcome = Outcome(plan, estimate, measured)
@@ -116,6 +120,9 @@ def refine(
             _write(run.files / "refined.gpkg", layers, names["status"])
             width = 2 * float(np.median(half_width)) * plan.pixel_size
             summary = outcome.summary() | {
+                "feature": plan.feature,
+                "knowledge": method.knowledge,
+                "correction": method.correction,
                 "learnt": method.learnt,
                 "chosen": {"width": width, "max_shift": chosen.max_shift, "pixel_size": plan.pixel_size},
                 "classes": plan.classes,

@@ -20,6 +20,9 @@ CONTEXT_PX = 8
 CELLS_WANTED = 40
 CELL_PX = (32, 192)
 """Limits on the side of a square of the chequerboard."""
+LARGE_CELL_PX = 512
+LOOK_CONTEXT_PX = 32
+"""Ground beyond the largest shift that a trained network is shown."""
 HELD_EVERY = 3
 """Of the second fold's blocks, one in this many is held out."""
 IMAGE_BYTES = 400 * 2**20
@@ -69,6 +72,20 @@ def chequerboard(layout: Layout, complete: Area, seed: int) -> list[Block]:
         in_second_fold += fold
         held = fold == 1 and in_second_fold % HELD_EVERY == 1
         blocks.append(Block(cell, window, own[np.lexsort(xy[own].round(3).T)], fold, held))
+    return blocks
+
+
+def large_blocks(layout: Layout) -> list[Block]:
+    """For a model that learns nothing here: few blocks, so that little ground is read twice."""
+    index = np.flatnonzero(layout.visible)
+    places = layout.station_places.xy[index]
+    xy = layout.stations.positions(layout.paths.xy)
+    margin = int(layout.max_shift) + LOOK_CONTEXT_PX
+    seen = Window.around(np.reshape(layout.ground.bounds, (2, 2))).grown(CONTEXT_PX)
+    blocks = []
+    for own in _by_cell(index, places - places.min(0), LARGE_CELL_PX).values():
+        window = Window.around(xy[own]).grown(margin).overlap(seen).snapped(16)
+        blocks.append(Block(window, window, own, 0, False))
     return blocks
 
 

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy import ndimage, special
 
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import Evidence, Observers
-from plumbmap.alignment.likelihood import PROFILE_STEP_PX, RIM_GAIN, RIM_PX, across, ratios, rim_contrast, translations
+from plumbmap.alignment.likelihood import PROFILE_STEP_PX, RIM_GAIN, RIM_PX, across, ratios, translations
 from plumbmap.refinement.corridor import Block
 from plumbmap.refinement.predictions import Logits, Predictions
 
+Section = Callable[..., np.ndarray]
+"""Reads an image at ``steps`` along the normals of some stations."""
+FAINTEST = 0.005
 POINTS = 3
 """Read on each station's stretch."""
 HIDDEN_OUTLINE = 0.02
@@ -26,6 +32,7 @@ def gather(observers: Observers, estimate: Estimate, predictions: Predictions) -
     normals = estimate.normals
     reach = int(np.ceil(layout.max_shift))
     profiles = np.ones((len(stations), len(observers.steps)), np.float32)
+    shown = np.zeros_like(profiles)
     surfaces = np.zeros((len(observers.groups), 2 * reach + 1, 2 * reach + 1), np.float32)
     kind = layout.roles.kind[stations.row]
     half_width = layout.roles.half_width[stations.row]
@@ -40,11 +47,12 @@ def gather(observers: Observers, estimate: Estimate, predictions: Predictions) -
             own = block.stations[kind[block.stations] == k]
             area = logits.area[k]
             trace = None if logits.trace is None else logits.trace[k]
-            if len(rings := own[is_ring[own]]):
-                profiles[rings] = _outline(area, trace, logits.local(moved[rings]), normals[rings], observers.steps)
-            if len(lines := own[~is_ring[own]]):
-                width = float(np.median(half_width[lines]))
-                profiles[lines] = _line(area, trace, logits.local(moved[lines]), normals[lines], observers.steps, width)
+            for chosen, profile in ((own[is_ring[own]], _outline), (own[~is_ring[own]], _line)):
+                if len(chosen):
+                    section = partial(across, points=logits.local(moved[chosen]), normals=normals[chosen])
+                    scores, p = profile(area, trace, section, observers.steps, float(np.median(half_width[chosen])))
+                    profiles[chosen] = ratios(scores)
+                    shown[chosen] = np.nan_to_num(p)
             group = observers.group[own]
             if (group < 0).all():
                 continue
@@ -57,25 +65,36 @@ def gather(observers: Observers, estimate: Estimate, predictions: Predictions) -
                 surfaces[np.searchsorted(observers.groups, number)] += score
 
     predictions.each(take)
-    return Evidence(profiles, surfaces, normals)
+    return Evidence(profiles, surfaces, normals, shown)
 
 
 def _line(
-    area: np.ndarray, trace: np.ndarray | None, points: np.ndarray, normals: np.ndarray, steps: np.ndarray,
-    half_width: float,
-) -> np.ndarray:  # fmt: skip
-    """The centre-line output; for a model without one, the class's log odds over the line's width."""
+    area: np.ndarray, trace: np.ndarray | None, section: Section, steps: np.ndarray, half_width: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Log scores and probabilities along the normals: of the centre line, or else of the class over its width."""
     if trace is not None:
-        return ratios(across(trace, points, normals, steps).astype(float))
-    box = np.ones(2 * round(half_width / PROFILE_STEP_PX) + 1)
-    return ratios(ndimage.convolve1d(across(area, points, normals, steps), box / len(box)))
+        scores = section(trace, steps=steps)
+    else:
+        box = np.ones(2 * round(half_width / PROFILE_STEP_PX) + 1)
+        scores = ndimage.convolve1d(section(area, steps=steps), box / len(box))
+    return _floored(scores), special.expit(scores)
 
 
 def _outline(
-    area: np.ndarray, trace: np.ndarray | None, points: np.ndarray, normals: np.ndarray, steps: np.ndarray
-) -> np.ndarray:
-    contrast = rim_contrast(area, points, normals, steps)
-    return ratios(RIM_ALONE_GAIN * contrast if trace is None else contrast + across(trace, points, normals, steps))
+    area: np.ndarray, trace: np.ndarray | None, section: Section, steps: np.ndarray, half_width: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for an outline, where the class also shows more just inside than just outside."""
+    inside = special.expit(area)
+    contrast = section(inside, steps=steps - RIM_PX) - section(inside, steps=steps + RIM_PX)
+    if trace is None:
+        return RIM_ALONE_GAIN * RIM_GAIN * contrast, np.maximum(contrast, 0)
+    scores = section(trace, steps=steps)
+    return RIM_GAIN * contrast + _floored(scores), special.expit(scores)
+
+
+def _floored(log_odds: np.ndarray) -> np.ndarray:
+    """log(odds + FAINTEST): below that, what a network prefers among things that it does not believe is noise."""
+    return np.log(np.exp(np.minimum(log_odds, 30)) + FAINTEST)
 
 
 def _footprint(

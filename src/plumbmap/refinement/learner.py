@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,10 @@ CROPS = {"quick": (64, 12), "paper": (224, 8)}
 def default_steps(length_px: float) -> int:
     """Steps in a round: one for every 12 pixels of line, within bounds."""
     return int(np.clip(length_px / 12, 120, 180))
+
+
+def predictor_for(network: Network, classes: int, settings: RefineSettings) -> Predictor:
+    return Predictor(network.to(choose_device(settings.device)), classes, mixed=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +90,11 @@ class Learner:
         jitter = int(max(16, 0.6 * data.targets.layout.max_shift))
         return Crops(pieces.__getitem__, data.targets.anchors(blocks), self.description.inputs, size, count, jitter)
 
-    def trainer(self, blocks: Sequence[Block], fold: int, number: int) -> Trainer:
-        """For a new network, which is to learn from ``blocks`` from round ``number`` on."""
+    def trainer(self, blocks: Sequence[Block], fold: int, number: int, start: Network | None = None) -> Trainer:
+        """For a new network or a copy of ``start``, which is to learn from ``blocks`` from round ``number`` on."""
         seed = int(np.random.SeedSequence([self.settings.seed, fold, number]).generate_state(1)[0])
         return Trainer(
-            Network.seeded(self.description.network, seed),
+            Network.seeded(self.description.network, seed) if start is None else copy.deepcopy(start),
             seed=seed,
             data_size=max(sum(math.prod(block.cell.shape) for block in blocks), 1),
             prior_std=self.settings.prior_std,
@@ -126,7 +131,7 @@ class Learner:
             return float(np.mean(list(pool.map(teach_or_restore, range(len(trainers))))))
 
     def predictor(self, network: Network) -> Predictor:
-        return Predictor(network.to(choose_device(self.settings.device)), self.classes)
+        return predictor_for(network, self.classes, self.settings)
 
     def model(self, network: Network, data: TrainingSet) -> tuple[Model, dict[str, object]]:
         """The network as a model for `predict`, calibrated on the held-out blocks; and its scores there."""

@@ -7,7 +7,7 @@ import numpy as np
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.likelihood import sample
 from plumbmap.grid import Window
-from plumbmap.scenes.scene import ELEVATION, Scene
+from plumbmap.scenes.scene import Scene
 
 STEP_PX, WIDEST_PX = 0.5, 32
 MOST_STATIONS = 100_000
@@ -31,7 +31,7 @@ def widths(scene: Scene, estimate: Estimate) -> tuple[float | None, np.ndarray]:
     out = np.full(len(layout.roles.kind), np.nan)
     index = np.flatnonzero(layout.visible & ~layout.paths.is_ring[layout.stations.path])
     index = index[:: len(index) // MOST_STATIONS + 1]
-    names = tuple(name for name in scene.names if name != ELEVATION)
+    names = tuple(band.name for band in scene.bands if band.kind != "elevation")
     if not len(index) or not names:  # a valley has no edge to measure
         return None, out
     steps = np.arange(-WIDEST_PX / 2, WIDEST_PX / 2 + STEP_PX, STEP_PX)

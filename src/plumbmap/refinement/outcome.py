@@ -14,10 +14,11 @@ import shapely
 from plumbmap.alignment.bands import Z95, bands
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.geometry import topology
+from plumbmap.geometry.projection import nearest_turn, x_period
+from plumbmap.io.placement import rounding
 from plumbmap.io.vectors import crs_of, free_name, geometries
 from plumbmap.refinement import measure
 from plumbmap.refinement.plan import Plan
-from plumbmap.scenes.scene import ELEVATION
 
 LEAST_SUPPORT = 0.2
 UNCHANGED_PX = 0.5
@@ -45,23 +46,29 @@ class Outcome:
 
     @cached_property
     def heights(self) -> np.ndarray:
-        return measure.values_at(self.plan.scene.bound([ELEVATION]), self.estimate.xy[:, None])[0, :, 0]
+        terrain = self.plan.scene.terrain()
+        assert terrain
+        return measure.values_at(terrain, self.estimate.xy[:, None])[0, :, 0]
 
     @cached_property
     def shapes(self) -> np.ndarray:
         """Only the change passes back through the projection, so what did not move keeps its very coordinates."""
-        plan, paths, shift = self.plan, self.plan.layout.paths, self.estimate.shift
-        coordinates, given = paths.given.copy(), geometries(plan.frame)
-        moved = shift.any(1)
-        before, after = (
-            plan.scene.grid.from_pixels(xy[moved], crs_of(plan.frame)) for xy in (paths.xy, self.estimate.xy)
-        )
-        coordinates[moved, :2] = paths.given[paths.node[moved], :2] + (after - before)
+        plan = self.plan
+        paths = plan.layout.paths
+        crs = crs_of(plan.frame)
+        moved = np.flatnonzero(self.estimate.shift.any(1))
+        before, after = (plan.scene.grid.from_pixels(xy[moved], crs) for xy in (paths.xy, self.estimate.xy))
+        change = after - before
+        change[:, 0] = nearest_turn(change[:, 0], 0, x_period(crs))
+        coordinates = paths.given.copy()
+        coordinates[moved, :2] = paths.given[paths.node[moved], :2] + change
         changed = self.largest_shift > 0
         if plan.settings.drape:
             coordinates[:, 2] = self._draped(coordinates[:, 2])
             changed |= ~plan.layout.roles.locked
-        return np.where(changed, paths.features(coordinates, given), given)
+        kept = np.ones(len(paths.xy), bool) if self.estimate.kept is None else self.estimate.kept
+        given = geometries(plan.frame)
+        return np.where(changed, paths.only(kept).features(coordinates[kept], given), given)
 
     def _draped(self, own: np.ndarray) -> np.ndarray:
         """Off the DEM a vertex keeps its own Z, or takes one from its neighbours on the line."""
@@ -113,9 +120,8 @@ class Outcome:
     @cached_property
     def network(self) -> tuple[dict[str, Any], np.ndarray]:
         """The network check, and the rows that it faults."""
-        before, grid = geometries(self.plan.frame), self.plan.scene.grid
-        ends = grid.from_pixels(np.array([[0.0, 0.0], [1e-5, 0.0]]), crs_of(self.plan.frame))
-        tolerance = float(np.linalg.norm(ends[1] - ends[0]))
+        before = geometries(self.plan.frame)
+        tolerance = rounding(self.plan.frame, self.plan.scene.grid)
         counts, rows = topology.changes(before, self.shapes, tolerance)
         checks = {"before": topology.describe(before, tolerance), "after": topology.describe(self.shapes, tolerance)}
         return checks | {"changes": counts}, rows

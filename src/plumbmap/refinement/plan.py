@@ -2,76 +2,155 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 
+from plumbmap.alignment.kernel import NEW_GROUND, OWN_GROUND
 from plumbmap.alignment.layout import Layout, Roles
 from plumbmap.errors import InputError
 from plumbmap.grid import Window
-from plumbmap.io.placement import datum_step, in_pixels, require_overlap
-from plumbmap.io.vectors import crs_of, geometries, matching
+from plumbmap.io.placement import datum_step, densified, in_pixels, require_overlap
+from plumbmap.io.vectors import crs_of, matching
+from plumbmap.models.channels import Inputs
 from plumbmap.models.model import MAX_CLASSES, Description, Model
+from plumbmap.models.packaged import FeatureModel
 from plumbmap.models.reading import as_trained, fit_inputs
 from plumbmap.networks.architectures import widths_of
 from plumbmap.networks.network import Architecture
-from plumbmap.refinement.corridor import Corridor, Reader, chequerboard
-from plumbmap.refinement.learner import Learner, default_steps
+from plumbmap.refinement.corridor import Block, Corridor, Reader, chequerboard, large_blocks
+from plumbmap.refinement.learner import Learner, default_steps, predictor_for
 from plumbmap.refinement.methods import METHODS
-from plumbmap.refinement.methods.method import Method
+from plumbmap.refinement.methods.method import Given, Method
+from plumbmap.refinement.predictions import Predictions
+from plumbmap.refinement.recognition import FirstLook
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import RefineSettings
 from plumbmap.training import labels as label_io
 
 MAX_SHIFT_PX = 1000
-WORKING_SHIFT_PX, WORKING_WIDTH_PX = 64, 16
-"""The image is read at a coarser pixel size if the largest shift or the usual width would span more than this."""
+WORKING_SHIFT_PX = 64
+WORKING_WIDTH_PX = 16
+"""The image is read at a coarser pixel size if the largest shift or the usual width would span more than these."""
+SPACING_PX = (0.25, 64)
+SAMPLE_PX = 96
+"""Side of the squares around the labels from which the bands' scaling is taken."""
+LEVELS = 3
+"""Of a compact network that learns from the labels alone."""
+ADAPT_FROM_PX = 6000
+"""With less line or outline than this, each of two folds is too small to improve on a packaged model."""
+ADAPTING_STEPS = 80
+ALL_TURNS_PX = 1_500_000
+"""Up to this many pixels a model looks four ways, and beyond it two."""
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     scene: Scene
     """On the working grid: north up, square pixels."""
+    original: Scene
+    """As it was given."""
     frame: gpd.GeoDataFrame
     layout: Layout
     classes: tuple[str, ...]
-    settings: RefineSettings
-    """With the defaults filled in; but ``width`` stays None if it is to be measured."""
+    asked: RefineSettings
+    """With ``max_shift`` filled in."""
     datum: str | None
-    given: Model | None
+    model: Model | FeatureModel | None
+    """The user's model, a packaged one, or none."""
 
     @property
     def pixel_size(self) -> float:
         return self.scene.grid.pixel_size
 
-    def method(self, checkpoints: Path) -> Method:
-        settings, scene, method = self.settings, self.scene, METHODS[self.settings.method]
-        complete = label_io.complete_area(settings.complete, scene)
-        blocks = chequerboard(self.layout, complete, settings.seed)
-        if self.given:
-            description = self.given.description
+    @property
+    def feature(self) -> str:
+        """What the labels are taken to be."""
+        if isinstance(self.model, FeatureModel):
+            return self.model.feature
+        return "other" if self.asked.feature == "auto" else self.asked.feature
+
+    @property
+    def length_px(self) -> float:
+        return float(self.layout.stations.stretch[self.layout.visible].sum())
+
+    @property
+    def adapts(self) -> bool:
+        """Whether a packaged model is to be trained further, and kept if that proves a gain."""
+        return isinstance(self.model, FeatureModel) and (self.length_px > ADAPT_FROM_PX or bool(self.asked.steps))
+
+    @cached_property
+    def settings(self) -> RefineSettings:
+        """With the defaults filled in; but ``width`` stays None if it is to be measured, and ``steps`` without any."""
+        steps = None
+        if self.model is None:
+            steps = default_steps(self.length_px)
+        elif self.adapts:
+            steps = ADAPTING_STEPS
+        loss = self.asked.loss or METHODS[self.asked.method].default_loss
+        return self.asked.model_copy(update={"steps": self.asked.steps or steps, "loss": loss})
+
+    @cached_property
+    def given(self) -> Given | None:
+        """The model, and its first look at the labels, which is taken when it is asked for."""
+        if self.model is None:
+            return None
+        if isinstance(self.model, FeatureModel):
+            name = self.model.name
+            model = self.model.for_scene(self._inputs(contrast=False), self.pixel_size if self.scene.grid.crs else None)
         else:
-            middles = [b.window.grown(-(min(b.window.shape) - 96) // 2) for b in blocks]
-            inputs = fit_inputs([(scene, Window(*window[:2], 96, 96)) for window in middles], contrast=True)
-            widths = widths_of(settings.network, 3)
-            architecture = Architecture(
-                name=settings.network, uncertainty=settings.uncertainty, widths=widths, dropout=settings.dropout,
-                inputs=inputs.channels, outputs=len(self.classes) * (1 + method.traces),
-            )  # fmt: skip
-            description = Description(
-                network=architecture, inputs=inputs, classes=self.classes, traces=method.traces,
-                pixel_size=(self.pixel_size,) * 2 if scene.grid.crs else None,
-            )  # fmt: skip
-        corridor = Corridor(
-            Reader(scene, description.inputs),
-            blocks,
-            complete,
-            label_io.complete_area(settings.withhold, scene),
-            settings,
+            name = "given"
+            model = self.model
+        blocks = large_blocks(self.layout)
+        turns = 4 if sum(math.prod(block.window.shape) for block in blocks) < ALL_TURNS_PX else 2
+        predictor = predictor_for(model.network, len(self.classes), self.settings)
+        predictions = Predictions(self._corridor(model.description.inputs, blocks), [predictor], turns=turns, kept={})
+        return Given(
+            model, name, FirstLook(self.layout, predictions, OWN_GROUND if name == "given" else NEW_GROUND), self.adapts
         )
-        return method(self.layout, Learner(corridor, description, settings, checkpoints), self.pixel_size, self.given)
+
+    def method(self, checkpoints: Path) -> Method:
+        description = self.given.model.description if self.given else self._untrained()
+        learner = Learner(self._corridor(description.inputs, self._folds), description, self.settings, checkpoints)
+        return METHODS[self.settings.method](self.layout, learner, self.pixel_size, self.given)
+
+    @cached_property
+    def _areas(self) -> list[label_io.Area]:
+        return [label_io.complete_area(area, self.scene) for area in (self.asked.complete, self.asked.withhold)]
+
+    @cached_property
+    def _folds(self) -> list[Block]:
+        return chequerboard(self.layout, self._areas[0], self.asked.seed)
+
+    def _corridor(self, inputs: Inputs, blocks: list[Block]) -> Corridor:
+        complete, withheld = self._areas
+        return Corridor(Reader(self.scene, inputs), blocks, complete, withheld, self.settings)
+
+    def _inputs(self, *, contrast: bool) -> Inputs:
+        middles = [block.window.grown(-(min(block.window.shape) - SAMPLE_PX) // 2) for block in self._folds]
+        squares = [Window(middle.row, middle.col, SAMPLE_PX, SAMPLE_PX) for middle in middles]
+        return fit_inputs([(self.scene, square) for square in squares], contrast=contrast)
+
+    def _untrained(self) -> Description:
+        settings = self.settings
+        traces = METHODS[settings.method].traces
+        inputs = self._inputs(contrast=True)
+        architecture = Architecture(
+            name=settings.network,
+            uncertainty=settings.uncertainty,
+            widths=widths_of(settings.network, LEVELS),
+            dropout=settings.dropout,
+            inputs=inputs.channels,
+            outputs=len(self.classes) * (2 if traces else 1),
+        )
+        pixel_size = (self.pixel_size, self.pixel_size) if self.scene.grid.crs else None
+        return Description(
+            network=architecture, inputs=inputs, classes=self.classes, traces=traces, pixel_size=pixel_size
+        )
 
 
 def default_max_shift(pixel_size: float, georeferenced: bool) -> float:
@@ -80,56 +159,86 @@ def default_max_shift(pixel_size: float, georeferenced: bool) -> float:
     return float(f"{pixels * pixel_size:.2g}")
 
 
-def make_plan(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: RefineSettings, given: Model | None) -> Plan:
-    if given:
-        scene = as_trained(scene, given.description)
-    native, method = scene.grid.pixel_size, METHODS[settings.method]
-    max_shift = settings.max_shift or default_max_shift(native, scene.grid.crs is not None)
-    if not 0.1 <= max_shift / native <= (2 * WORKING_SHIFT_PX if given else MAX_SHIFT_PX):
+def plan_with(
+    original: Scene, frame: gpd.GeoDataFrame, label: str, settings: RefineSettings, model: Model | FeatureModel | None
+) -> Plan:
+    """The plan for refining ``frame``, which messages call ``label``, with this model or with none."""
+    method = METHODS[settings.method]
+    georeferenced = original.grid.crs is not None
+    max_shift = settings.max_shift or default_max_shift(original.grid.pixel_size, georeferenced)
+    settings = settings.model_copy(update={"max_shift": max_shift})
+    scene = as_trained(original, model.description) if isinstance(model, Model) else original
+    widths = label_io.widths(frame, settings, label_io.DEFAULT_WIDTH_PX * scene.grid.pixel_size)
+    leading = ~matching(frame, settings.follow)
+    usual_width = float(np.median(widths[leading])) if leading.any() else 0.0
+    scene = scene.on(scene.grid.upright(_working_size(scene, max_shift, usual_width, model)))
+    size = scene.grid.pixel_size
+    if isinstance(model, FeatureModel) and settings.width is None and settings.width_field is None:
+        widths = np.full(len(frame), label_io.DEFAULT_WIDTH_PX * size)
+    given = densified(frame, label, scene)
+    pixels = in_pixels(gpd.GeoDataFrame(geometry=given, crs=frame.crs), label, scene)
+    require_overlap(pixels, frame, label, scene)
+    classes, roles = _roles(frame, settings, model, widths / 2 / size)
+    spacing = settings.spacing / size if settings.spacing else method.default_spacing(max_shift / size)
+    for name, length in (("spacing", spacing), ("candidate-step", (settings.candidate_step or size) / size)):
+        if not SPACING_PX[0] <= length <= SPACING_PX[1]:
+            raise InputError(f"--{name} is {length:.3g} pixels; it must be from {SPACING_PX[0]} to {SPACING_PX[1]}.")
+    shape = method.shape(settings.shape)
+    if shape in ("auto", "shift"):
+        shape = model.shape if isinstance(model, FeatureModel) else "auto"
+    layout = Layout.build(
+        pixels, given, roles, scene.outline, max_shift / size, spacing, shape, size if georeferenced else None
+    )
+    if not layout.visible.any():
+        raise InputError(f"--select and --follow leave no feature of {label} to look for in {scene.label}.")
+    return Plan(scene, original, frame, layout, classes, settings, datum_step(crs_of(frame), original.grid), model)
+
+
+def _working_size(scene: Scene, max_shift: float, width: float, model: Model | FeatureModel | None) -> float:
+    """The side of the pixels that the method works on."""
+    native = scene.grid.pixel_size
+    fixed = isinstance(model, Model)
+    if not 0.1 <= max_shift / native <= (2 * WORKING_SHIFT_PX if fixed else MAX_SHIFT_PX):
         raise InputError(
             f"--max-shift {max_shift:g} is {max_shift / native:,.4g} pixels of {scene.label}; it must be from 0.1 to "
             f"{MAX_SHIFT_PX} ({2 * WORKING_SHIFT_PX} with --model). Distances are in metres where there is a CRS."
         )
-    widths = label_io.widths(frame, settings, label_io.DEFAULT_WIDTH_PX * native)
-    usual = float(np.median(widths)) if len(widths) else 0.0
-    if usual / native > MAX_SHIFT_PX:
-        raise InputError(f"A width of {usual:g} is {usual / native:,.0f} pixels; the limit is {MAX_SHIFT_PX}.")
-    size = native if given else max(native, max_shift / WORKING_SHIFT_PX, usual / WORKING_WIDTH_PX)
-    scene = scene.on(scene.grid.upright(size))
-    size = scene.grid.pixel_size
-    pixels = in_pixels(frame, label, scene)
-    require_overlap(pixels, frame, label, scene)
-    classes, kind = _classes(frame, settings, given)
-    trusted, left_out = matching(frame, settings.lock), ~matching(frame, settings.select) & bool(settings.select)
-    roles = Roles(kind, widths / 2 / size, trusted | left_out, (matching(frame, settings.follow) | left_out) & ~trusted)
-    spacing = settings.spacing / size if settings.spacing else method.default_spacing(max_shift / size)
-    for name, length in (("spacing", spacing), ("candidate-step", (settings.candidate_step or size) / size)):
-        if not 0.25 <= length <= 64:
-            raise InputError(f"--{name} is {length:.3g} pixels; it must be from 0.25 to 64.")
-    shape = method.shape(settings.shape)
-    layout = Layout.build(pixels, geometries(frame), roles, scene.outline, max_shift / size, spacing, shape)
-    if not layout.visible.any():
-        raise InputError(f"--select and --follow leave no feature of {label} to look for in {scene.label}.")
-    steps = settings.steps or default_steps(layout.stations.stretch[layout.visible].sum())
-    used = {"max_shift": max_shift, "steps": steps, "loss": settings.loss or method.default_loss}
-    return Plan(
-        scene, frame, layout, classes, settings.model_copy(update=used), datum_step(crs_of(frame), scene.grid), given
-    )
+    if width / native > MAX_SHIFT_PX:
+        raise InputError(f"A width of {width:g} is {width / native:,.0f} pixels; the limit is {MAX_SHIFT_PX}.")
+    if fixed:
+        return native
+    if isinstance(model, FeatureModel) and scene.grid.crs:
+        native = float(np.clip(native, *model.pixel_size))
+    return max(native, max_shift / WORKING_SHIFT_PX, width / WORKING_WIDTH_PX)
+
+
+def _roles(
+    frame: gpd.GeoDataFrame, settings: RefineSettings, model: Model | FeatureModel | None, half_width: np.ndarray
+) -> tuple[tuple[str, ...], Roles]:
+    trusted = matching(frame, settings.lock)
+    left_out = ~matching(frame, settings.select) & bool(settings.select)
+    unseen = (matching(frame, settings.follow) | left_out) & ~trusted
+    # A feature that is never looked for makes no class.
+    classes, seen_kind = _classes(frame[~unseen], settings, model)
+    kind = np.zeros(len(frame), int)
+    kind[~unseen] = seen_kind
+    return classes, Roles(kind, half_width, trusted | left_out, unseen)
 
 
 def _classes(
-    frame: gpd.GeoDataFrame, settings: RefineSettings, given: Model | None
+    frame: gpd.GeoDataFrame, settings: RefineSettings, model: Model | FeatureModel | None
 ) -> tuple[tuple[str, ...], np.ndarray]:
+    """The names of the classes, and the number of each row's."""
     names, kind = np.unique(label_io.class_names(frame, settings.class_field), return_inverse=True)
     if len(names) > MAX_CLASSES:
         raise InputError(
             f"The field {settings.class_field} has {len(names)} values; the limit is {MAX_CLASSES} classes."
         )
-    if given is None:
+    if model is None:
         return tuple(names.tolist()), kind
-    known = given.description.classes
+    known = (model.feature,) if isinstance(model, FeatureModel) else model.description.classes
     if len(known) == 1:
         return known, np.zeros(len(frame), int)
     if not set(names) <= set(known):
         raise InputError(f"The model's classes are {', '.join(known)}. Give a --class-field with those values.")
-    return known, np.array([known.index(name) for name in names])[kind]
+    return known, np.array([known.index(name) for name in names], int)[kind]

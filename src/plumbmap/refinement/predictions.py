@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,10 +13,11 @@ from scipy import ndimage
 
 from plumbmap.grid import Window
 from plumbmap.inference.blocks import run_blocks
-from plumbmap.networks.network import class_log_probabilities
+from plumbmap.networks.network import class_log_probabilities, mixed_precision
 from plumbmap.networks.sampling import Predictor
 from plumbmap.refinement.corridor import Block, Corridor
 
+KEPT_PIXELS = 30_000_000
 TURNS = [((), False), ((2, 3), False), ((2,), True), ((3,), True)]
 """Axes to flip, and whether to transpose: none, a half turn, and the two quarter turns."""
 
@@ -65,7 +67,8 @@ class BlockPredictor:
         x = torch.from_numpy(image).float()[None].to(predictor.device)
         total = torch.zeros(())
         for flip, transpose in TURNS[: self.turns]:
-            turned = predictor.mean(x.flip(flip).mT if transpose else x.flip(flip))
+            with mixed_precision(predictor.device, predictor.mixed):
+                turned = predictor.mean(x.flip(flip).mT if transpose else x.flip(flip)).float()
             total = total + (turned.mT if transpose else turned).flip(flip).cpu()
         return (total[0] / self.turns).numpy()
 
@@ -79,6 +82,8 @@ class Predictions:
     trim: int = 0
     """Pixels at the edge of each block's window that need not be looked at; if negative, pixels to add."""
     turns: int = 1
+    kept: dict[Block, Logits] | None = None
+    """Where the same predictions are read again, they are kept here, up to KEPT_PIXELS."""
 
     def block_predictor(self, remote: bool = False) -> BlockPredictor:
         corridor = self.corridor
@@ -88,14 +93,22 @@ class Predictions:
     def each(self, take: Callable[[Block, Logits], Any], blocks: Sequence[Block] | None = None) -> None:
         """Call ``take`` for every block that has stations, perhaps on several threads at once."""
         blocks = [block for block in (self.corridor.blocks if blocks is None else blocks) if len(block.stations)]
+        kept = {} if self.kept is None else self.kept
+        for block in blocks:
+            if block in kept:
+                take(block, kept[block])
+        blocks = [block for block in blocks if block not in kept]
         requests = [
-            Request(i, b.fold, b.window.grown(-self.trim), b.window.grown(max(-self.trim, 0)))
-            for i, b in enumerate(blocks)
+            Request(i, block.fold, block.window.grown(-self.trim), block.window.grown(max(-self.trim, 0)))
+            for i, block in enumerate(blocks)
         ]
+        room = KEPT_PIXELS - sum(math.prod(block.window.shape) for block in kept)
+        fits = np.cumsum([math.prod(block.window.shape) for block in blocks]) < room
+
+        def receive(request: Request, logits: Logits) -> None:
+            if self.kept is not None and fits[request.block]:
+                self.kept[blocks[request.block]] = logits
+            take(blocks[request.block], logits)
+
         cluster = self.corridor.cluster
-        run_blocks(
-            self.block_predictor(bool(cluster.scheduler)),
-            requests,
-            lambda r, logits: take(blocks[r.block], logits),
-            cluster,
-        )
+        run_blocks(self.block_predictor(bool(cluster.scheduler)), requests, receive, cluster)

@@ -106,7 +106,7 @@ class Targets:
         known = (self.corridor.complete.read(outer) | enclosed) & ~reached
         in_cell = block.cell.overlap(outer)
         in_cell.cut(weight, outer)[:] |= in_cell.cut(known, outer)
-        if len(unseen := near[~visible[near]]):
+        if len(unseen := near[~visible[near] & ~self.layout.follows[self.layout.stations.path[near]]]):
             station, distance = self._nearest(unseen, outer)
             weight &= distance >= np.minimum(closest, self.half_width[station] + 3 * self.sigma[station])
         image = self.corridor.image(window)

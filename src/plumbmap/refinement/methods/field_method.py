@@ -1,29 +1,52 @@
-"""Our method: one displacement field over the map, conditioned on evidence from networks that never saw the ground."""
+"""Our method: one displacement field over the map, conditioned on evidence from networks that never saw the ground.
+
+The evidence comes from a packaged or given model, from that packaged model adapted to the job, or from networks that
+know only the job's labels.
+"""
 
 from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from plumbmap.alignment.band_variance import banded
+from plumbmap.alignment.band_variance import calibration, learnt_bias
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import State, conditioned, look_length
+from plumbmap.alignment.finishing import finished
+from plumbmap.alignment.fitting import Evidence, State, conditioned, look_length
+from plumbmap.alignment.kernel import OWN_GROUND
 from plumbmap.models.model import Model
 from plumbmap.progress import bar
 from plumbmap.refinement import skill
+from plumbmap.refinement.corridor import Block
 from plumbmap.refinement.evidence import gather
 from plumbmap.refinement.methods.method import Method, Round, Watcher
 from plumbmap.refinement.predictions import Predictions
 from plumbmap.training.losses import Loss
-from plumbmap.training.trainer import cosine
+from plumbmap.training.trainer import Trainer, cosine
 
+LOOKS = 2
+"""Rounds with a model that does not change. They let the stations' normals follow the lines."""
 TRIES = 3
-FINAL_PASSES = 3
+"""Rounds in which new networks may show that they learnt something."""
+FEWEST_ROUNDS = 5
+ADAPTING_ROUNDS = 4
+ADAPTING_RATE = 0.6
+"""Of the peak learning rate."""
+ANNEALED = 0.75
+"""How far down the learning rate's schedule the rounds go. The saved model does the rest."""
+RIGHT_BIASES = 2.0
+RIGHT_PX = 0.5
+"""Labels are right if they are off by less than that many times the model's bias, or than this."""
+Fit = tuple[State, Evidence]
 
 
 class FieldMethod(Method):
     traces = True
     default_loss = "entropy"
+    trainers: tuple[Trainer, ...] = ()
 
     @staticmethod
     def default_spacing(max_shift: float) -> float:
@@ -34,57 +57,121 @@ class FieldMethod(Method):
         return wanted
 
     def run(self, watch: Watcher) -> Estimate:
-        learner = self.learner
-        total = self.settings.rounds
-        folds = [[block for block in learner.corridor.taught if block.fold == fold] for fold in (0, 1)]
-        self.trainers = [] if self.given else [learner.trainer(blocks, fold, 0) for fold, blocks in enumerate(folds)]
+        self.watch = watch
+        with threadpool_limits(1, "blas"):  # the discs are too small to gain from more threads
+            return self._with_model() if self.given else self._from_labels()
+
+    def _with_model(self) -> Estimate:
+        assert self.given
+        look = self.given.look
+        self.learnt = look.recognised
+        if not self.learnt:
+            self.record(Round(looked=False), look.initial.estimate, look.initial.estimate)
+            return look.initial.estimate
+        fit, *others = look.fits
+        self._done(Round(), look.initial, fit[0])
+        for _ in range(min(LOOKS, self.settings.rounds) - 1):
+            fit = self._looked(fit[0], look.predictions, Round())
+        rivals = [state.estimate for state, _ in others]
+        bias_px = calibration()["bias_px"][self.given.name]
+        if self.given.adapt:
+            fits = self._trained(replace(fit[0], nuisance=OWN_GROUND), min(ADAPTING_ROUNDS, self.settings.rounds))
+            self.gain = _predictability(*fits[-1]) - _predictability(*fit)
+            if self.gain > 0:
+                self.knowledge = f"{self.knowledge}, adapted to this job"
+                return self._finished(fits[-1], [fits[-3:][0][0].estimate], bias_px)
+            self.trainers = ()
+        return self._finished(fit, rivals, bias_px)
+
+    def _from_labels(self) -> Estimate:
+        state = State.initial(self.layout)
         self.learnt = False
-        self.loss = Loss(learner.classes, self.settings.loss or self.default_loss)
-        states = [State.initial(self.layout)]
+        fits = self._trained(state, self.settings.rounds)
+        if not fits:
+            return state.estimate
+        return self._finished(fits[-1], [fits[-3:][0][0].estimate], learnt_bias(fits[-1][0]))
+
+    def _trained(self, state: State, total: int) -> list[Fit]:
+        """The last fits of up to ``total`` rounds of teaching two networks and fitting the labels to what they see."""
+        learner = self.learner
+        start = self.given.model.network if self.given else None
+        self.trainers = tuple(learner.trainer(blocks, fold, 0, start) for fold, blocks in enumerate(self.folds))
+        fits: list[Fit] = []
         with bar("Rounds", total) as advance:
             for number in range(total):
                 this = Round()
-                before = states[-1].estimate
-                if not (self.given and self.learnt):
-                    with this.timed("soft_labels"):
-                        data = learner.training_set(before, self.layout.roles.half_width)
-                if not self.given:
-                    rates = [
-                        cosine(0.75 * (number + done) / total) for done in np.arange(learner.steps) / learner.steps
-                    ]
-                    with this.timed("training"):
-                        this.loss = learner.teach(self.trainers, folds, data, self.loss, rates, number)
-                networks = [self.given.network] if self.given else [trainer.averaged for trainer in self.trainers]
-                predictors = [learner.predictor(network) for network in networks]
+                with this.timed("soft_labels"):
+                    data = learner.training_set(state.estimate, self.layout.roles.half_width)
+                with this.timed("training"):
+                    rates = self._rates(ANNEALED * number / total, ANNEALED * (number + 1) / total)
+                    this.loss = learner.teach(self.trainers, self.folds, data, self.loss, rates, number)
+                predictors = [learner.predictor(trainer.averaged) for trainer in self.trainers]
                 if not self.learnt:
                     self.skill = skill.measure(Predictions(learner.corridor, predictors), data.patches)
-                    self.learnt = self.skill.shown or (self.given is not None and self.skill.squares < 8)
-                this.looked = self.learnt
+                    self.learnt = this.looked = self.skill.shown
                 if self.learnt:
-                    trim = max(int(self.layout.max_shift) - 12, 0) // 8 * 8
-                    predictions = Predictions(learner.corridor, predictors, trim, 4 if number >= 4 else 2)
-                    with this.timed("evidence"):
-                        evidence = gather(states[-1].observers, before, predictions)
-                    with this.timed("posterior"), threadpool_limits(1, "blas"):
-                        states.append(conditioned(states[-1], evidence, before, tempered=True))
-                self.record(this, before, states[-1].estimate)
-                watch(states[-1].estimate)
+                    # The quarter turns are worth their time only once the lines are nearly in place.
+                    turns = 4 if number >= min(FEWEST_ROUNDS, total) - 1 else 2
+                    predictions = Predictions(learner.corridor, predictors, self._trim, turns)
+                    fits = [*fits[-2:], self._looked(state, predictions, this)]
+                    state = fits[-1][0]
+                else:
+                    self._done(this, state, state)
                 advance()
-                if self.settled(2 if self.given else 5) or (not self.learnt and (self.given or number + 1 >= TRIES)):
+                if self.settled(FEWEST_ROUNDS) or (not self.learnt and number + 1 >= TRIES):
                     break
-        state = states[-1]
-        if not self.learnt:
-            return state.estimate
-        with this.timed("posterior"), threadpool_limits(1, "blas"):
-            for _ in range(FINAL_PASSES):
-                state = conditioned(state, evidence, before, tempered=False)
-        return banded(state, evidence, states[-1].estimate, states[1:][-3:][0].estimate)
+        return fits
+
+    def _looked(self, state: State, predictions: Predictions, this: Round) -> Fit:
+        with this.timed("evidence"):
+            evidence = gather(state.observers, state.estimate, predictions)
+        with this.timed("posterior"):
+            after = conditioned(state, evidence, tempered=True)
+        self._done(this, state, after)
+        return after, evidence
+
+    def _done(self, this: Round, before: State, after: State) -> None:
+        self.record(this, before.estimate, after.estimate)
+        self.last_round = this
+        self.watch(after.estimate)
+
+    def _finished(self, fit: Fit, rivals: list[Estimate], bias_px: float) -> Estimate:
+        right_px = max(RIGHT_BIASES * bias_px, RIGHT_PX) if self.given else RIGHT_PX
+        with self.last_round.timed("posterior"):
+            estimate, self.correction, self.band_terms = finished(
+                *fit, rivals, bias_px=bias_px, right_px=right_px, shift_only=self.settings.shape == "shift"
+            )
+        return estimate
+
+    @cached_property
+    def folds(self) -> list[list[Block]]:
+        return [[block for block in self.learner.corridor.taught if block.fold == fold] for fold in (0, 1)]
+
+    @property
+    def loss(self) -> Loss:
+        return Loss(self.learner.classes, self.settings.loss or self.default_loss)
+
+    @property
+    def _trim(self) -> int:
+        """A block's window reaches twice the largest shift from its stations, and evidence needs about half of it."""
+        return max(int(self.layout.max_shift) - 12, 0) // 8 * 8
+
+    def _rates(self, start: float, stop: float) -> list[float]:
+        """A learning rate for each step of a round, which covers this part of the schedule."""
+        share = ADAPTING_RATE if self.given else 1.0
+        return [share * cosine(done) for done in np.linspace(start, stop, self.learner.steps, endpoint=False)]
 
     def model(self, estimate: Estimate, half_width: np.ndarray) -> tuple[Model, dict[str, object]]:
         learner = self.learner
+        if self.given and not self.trainers:
+            return self.given.model, {}
         data = learner.training_set(estimate, half_width)
         trainer = self.trainers[0]  # it has not seen the held-out blocks
         if self.learnt:
-            rates = (cosine(0.5 + i / learner.steps / 2) for i in range(learner.steps))
-            trainer.run(learner.crops(data, learner.unheld), self.loss, rates)
+            trainer.run(learner.crops(data, learner.unheld), self.loss, self._rates(0.5, 1.0))
         return learner.model(trainer.averaged, data)
+
+
+def _predictability(state: State, evidence: Evidence) -> float:
+    """How well the evidence on each piece of ground, which its network never saw, agrees with all the rest."""
+    return state.agreement or 0.0

@@ -17,11 +17,20 @@ from plumbmap.alignment.layout import Layout
 from plumbmap.models.model import Model
 from plumbmap.progress import log
 from plumbmap.refinement.learner import Learner
+from plumbmap.refinement.recognition import FirstLook
 from plumbmap.refinement.skill import Skill
 
 SETTLED_PX = 0.04
 """Rounds stop once the lines move less than this on average."""
 STAGES = ("soft_labels", "training", "evidence", "posterior")
+KNOWLEDGE = {
+    None: "the labels alone",
+    "given": "the given model",
+    "road": "the packaged road model",
+    "road_terrain": "the packaged model of roads on a DEM",
+    "building": "the packaged building model",
+    "field": "the packaged field model",
+}
 Watcher = Callable[[Estimate], None]
 
 
@@ -40,14 +49,25 @@ class Round:
         self.seconds[stage] += time.perf_counter() - started
 
 
+@dataclass(frozen=True, eq=False)
+class Given:
+    """A model to look with: the user's, which stays as it is, or a packaged one, which may be adapted."""
+
+    model: Model
+    name: str
+    """That of the packaged model, or "given"."""
+    look: FirstLook
+    adapt: bool = False
+
+
 class Method(ABC):
-    """``given`` is a model to look with in place of training."""
+    """One way to refine a layout."""
 
     traces: ClassVar[bool]
     """Whether the networks also learn centre lines and outlines."""
     default_loss: ClassVar[str]
 
-    def __init__(self, layout: Layout, learner: Learner, pixel_size: float, given: Model | None) -> None:
+    def __init__(self, layout: Layout, learner: Learner, pixel_size: float, given: Given | None) -> None:
         self.layout = layout
         self.learner = learner
         self.settings = learner.settings
@@ -55,6 +75,8 @@ class Method(ABC):
         self.given = given
         self.history: list[dict[str, Any]] = []
         self.learnt = True
+        self.correction = "none"
+        self.knowledge = KNOWLEDGE[given.name if given else None]
         self.skill: Skill | None = None
 
     @staticmethod

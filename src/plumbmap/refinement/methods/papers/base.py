@@ -36,7 +36,7 @@ class BaseDL(Method):
         with bar("Rounds", self.settings.rounds) as advance:
             while len(self.history) < self.settings.rounds and not self.finished():
                 this = Round()
-                network = self.given.network if self.given else self._taught(estimate, this).averaged
+                network = self.given.model.network if self.given else self._taught(estimate, this).averaged
                 self.predictions = Predictions(learner.corridor, [learner.predictor(network)])
                 before = estimate
                 with this.timed("evidence"):
@@ -44,6 +44,7 @@ class BaseDL(Method):
                 self.record(this, before, estimate)
                 watch(estimate)
                 advance()
+        self.correction = "detail" if estimate.shift.any() else "none"
         return estimate
 
     def _taught(self, estimate: Estimate, this: Round) -> Trainer:
@@ -58,6 +59,8 @@ class BaseDL(Method):
         return self.trainer
 
     def model(self, estimate: Estimate, half_width: np.ndarray) -> tuple[Model, dict[str, object]]:
+        if self.given:
+            return self.given.model, {}
         return self.learner.model(self.trainer.averaged, self.learner.training_set(estimate, half_width, self.revised))
 
     def pixels(self, metres: float | None, default_px: float) -> float:

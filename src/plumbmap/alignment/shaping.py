@@ -1,0 +1,124 @@
+"""From the field's many small moves to the shapes that an editor would draw."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from plumbmap.alignment.estimate import Estimate
+from plumbmap.alignment.fitting import State
+from plumbmap.alignment.layout import Layout, taper
+from plumbmap.alignment.paths import Paths
+from plumbmap.alignment.stations import unit
+from plumbmap.alignment.untangle import Crossings, bending_segments
+
+TOLERANCE_SIGMAS = 0.8
+LEAST_TOLERANCE_PX = 0.4
+"""A vertex is added where a straight edge would miss the field by both of these."""
+ALONG_WEIGHT = 0.05
+"""Of a miss along the line, beside one across it. It keeps corners from sliding."""
+MOST_SPLITS = 12
+KNOWN_SLIDE_SIGMAS = 2.0
+
+
+def without_sliding(state: State, shift: np.ndarray) -> np.ndarray:
+    """Loose ends move along their line only as far as other lines show that the ground there is off that way.
+
+    A line says nothing about where it ends, and its own bends say too little.
+    """
+    layout = state.observers.layout
+    paths = layout.paths
+    assert state.field
+    ends = np.concatenate([paths.first, paths.last])
+    ends = ends[(paths.degree[ends] == 1) & (layout.vertex_group[ends] < 0) & ~layout.follows[paths.path[ends]]]
+    tangents = tangents_of(paths, paths.xy + shift)
+    slide = (shift[ends] * tangents[ends]).sum(1)
+    sigma = state.field.sigma(layout.vertex_places[ends], tangents[ends])
+    unknown = (np.abs(slide) < KNOWN_SLIDE_SIGMAS * sigma) | _is_one_line(layout)
+    shift = shift.copy()
+    for end, gap in zip(ends[unknown], np.abs(slide[unknown])):
+        own = np.arange(paths.first[paths.path[end]], paths.last[paths.path[end]] + 1)
+        own = own[(paths.degree[own] <= 2) & (layout.vertex_group[own] < 0)]
+        share = 1 - taper(np.abs(paths.arc[own] - paths.arc[end]), 2 * gap)
+        shift[own] -= (share * (shift[own] * tangents[own]).sum(1))[:, None] * tangents[own]
+    return shift[paths.node]
+
+
+def _is_one_line(layout: Layout) -> bool:
+    """Whether all that is seen is a single line, in however many pieces."""
+    paths = layout.paths
+    seen = np.isin(paths.path, layout.stations.path[layout.visible])
+    return len(np.unique(paths.node[seen & (paths.degree != 2)])) == 2
+
+
+def tangents_of(paths: Paths, xy: np.ndarray) -> np.ndarray:
+    """The direction of the path at each vertex."""
+    total = np.zeros_like(xy)
+    direction = xy[paths.segments + 1] - xy[paths.segments]
+    direction /= np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), 1e-9)
+    total[paths.segments] += direction
+    total[paths.segments + 1] += direction
+    return unit(total)
+
+
+def with_fewest_vertices(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    """A shift under which edges are straight between knots, and the vertices that the result keeps.
+
+    The knots start as the labels' own corners. They are placed by least squares, and the worst place of each edge
+    becomes a knot while it misses the field by more than would show against the band.
+    """
+    layout = estimate.layout
+    paths = layout.paths
+    sigma = layout.stations.on_vertices(estimate.sigma, estimate.unseen_sigma)
+    tolerance = np.maximum(TOLERANCE_SIGMAS * sigma, LEAST_TOLERANCE_PX)
+    normals = tangents_of(paths, estimate.xy)[:, ::-1] * (-1, 1)
+    knots = np.isin(np.arange(len(paths.xy)), layout.corners)
+    still = ~np.isin(paths.path, paths.path[estimate.shift.any(1)])
+    exact = layout.fixed | (layout.vertex_group >= 0) | still
+    knots |= exact & ~paths.added
+    crossings = Crossings(paths, bending_segments(layout))
+    while True:
+        for _ in range(MOST_SPLITS):
+            knots = np.isin(paths.node, paths.node[knots])
+            shift = _least_squares(paths, estimate.shift, normals / tolerance[:, None], knots, exact)
+            miss = np.abs(((shift - estimate.shift) * normals).sum(1)) / tolerance
+            edge = np.cumsum(knots) - 1
+            worst = np.maximum.reduceat(miss * ~knots, np.flatnonzero(knots))[edge]
+            if not (more := (miss == worst) & (miss > 1) & ~knots).any():
+                break
+            knots |= more
+        # The field itself crosses nothing, so paths that now do are given back to it.
+        crossed = np.isin(paths.path, paths.path[crossings.new(shift)])
+        if (knots & exact)[crossed].all():
+            return shift, knots | ~paths.added
+        knots |= crossed
+        exact |= crossed
+
+
+def _least_squares(
+    paths: Paths, wanted: np.ndarray, normals: np.ndarray, knots: np.ndarray, exact: np.ndarray
+) -> np.ndarray:
+    """The shift d, linear between knots, that minimises Σ (n·(d - wanted))² + ALONG_WEIGHT (t·(d - wanted))².
+
+    The length of a normal n, and of its tangent t, is that vertex's weight. Knots that are ``exact`` keep ``wanted``.
+    """
+    index = np.flatnonzero(knots)
+    before = np.cumsum(knots) - 1
+    after = np.minimum(before + ~knots, len(index) - 1)
+    start = paths.arc[index[before]]
+    fraction = (paths.arc - start) / np.maximum(paths.arc[index[after]] - start, 1e-9)
+    nodes, column = np.unique(paths.node[index], return_inverse=True)
+    rows = np.tile(np.arange(len(knots)), 2)
+    weights = np.concatenate([1 - fraction, fraction])
+    interpolation = sparse.csc_array((weights, (rows, column[np.concatenate([before, after])])))
+    at_knots = wanted[nodes]
+    free = np.flatnonzero(~np.isin(nodes, paths.node[exact & knots]))
+    if len(free):
+        residual = wanted - interpolation @ at_knots
+        basis = interpolation[:, free]
+        along = np.sqrt(ALONG_WEIGHT) * normals[:, ::-1] * (1, -1)
+        design = sparse.bmat([[basis.multiply(axis[:, [i]]) for i in (0, 1)] for axis in (normals, along)], "csc")
+        misses = np.concatenate([(residual * axis).sum(1) for axis in (normals, along)])
+        at_knots[free] += spsolve((design.T @ design).tocsc(), design.T @ misses).reshape(2, -1).T
+    return (interpolation @ at_knots)[paths.node]

@@ -1,0 +1,62 @@
+"""The simplest correction that the evidence supports: none, one shift, a smooth sheet, or detail."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from plumbmap.alignment.estimate import Estimate
+from plumbmap.alignment.fitting import State
+from plumbmap.alignment.kernel import Correction, Hyperprior
+from plumbmap.alignment.layout import taper
+
+PROOF = 3.0
+"""The log Bayes factor that a richer correction must gain: odds of 20 to 1."""
+NEGLIGIBLE_PX = 0.25
+"""A feature that would move less than this stays as it is."""
+RIGHT_SHARE = 0.75
+"""A layer is right if this share of it would move no further than the networks are apt to err."""
+MISPLACED_SIGMAS = 3.0
+MISPLACED_OVER_PX = 20.0
+"""In a right layer a feature moves only if it is off by that many sigmas over this much line either way."""
+
+
+def supported(state: State) -> Correction:
+    """By the marginal likelihood of the sites under each kind of kernel."""
+    assert state.field
+    corrections: tuple[Correction, ...] = ("shift", "sheet", "detail")
+    max_shift = state.observers.layout.max_shift
+    scores = [state.field.refitted(Hyperprior.of(max_shift, state.nuisance, name))[1] for name in corrections]
+    return corrections[int(np.argmax(np.array(scores) - PROOF * np.arange(len(scores))))]
+
+
+def is_right(estimate: Estimate, tolerance_px: float) -> bool:
+    """Whether the labels already lie on the features, as far as the networks can tell."""
+    layout = estimate.layout
+    weight = layout.stations.stretch * layout.visible * ~layout.trusted
+    return bool(weight @ (np.abs(estimate.offset) < tolerance_px) >= RIGHT_SHARE * weight.sum())
+
+
+def needed(estimate: Estimate, right: bool) -> np.ndarray:
+    """The shift of the paths that need to move. Others stay, but for bending to a junction that moves."""
+    layout = estimate.layout
+    paths = layout.paths
+    stations = layout.stations
+    size = np.linalg.norm(estimate.shift, axis=1)
+    moves = np.zeros(len(paths.part), bool)
+    if right:
+        sigmas = stations.smoothed(np.abs(estimate.offset) / np.maximum(estimate.sigma, 1e-6), MISPLACED_OVER_PX)
+        moves[stations.path[(sigmas > MISPLACED_SIGMAS) & layout.visible]] = True
+    else:
+        moves[paths.path[size > NEGLIGIBLE_PX]] = True
+    moving = np.isin(paths.node, paths.node[np.isin(paths.part, paths.part[moves])[paths.path]])
+    group = layout.vertex_group
+    moving |= (group >= 0) & np.isin(group, group[moving])
+    share = moving.astype(float)
+    bending = np.isin(paths.path, paths.path[moving]) & ~moving & (group < 0)
+    if bending.any():
+        distance, nearest = cKDTree(paths.xy[moving]).query(paths.xy[bending])
+        share[bending] = 1 - taper(distance, size[moving][nearest])
+    shared = np.zeros(len(share))
+    np.maximum.at(shared, paths.node, share)
+    return estimate.shift * shared[paths.node, None]

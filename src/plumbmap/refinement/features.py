@@ -1,0 +1,61 @@
+"""Deciding what the labels are, and so what to see them with."""
+
+from __future__ import annotations
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from plumbmap.io.placement import parts_in_pixels
+from plumbmap.io.vectors import matching, require_writable
+from plumbmap.models.model import Model
+from plumbmap.models.packaged import FEATURE_MODELS, FeatureModel
+from plumbmap.notices import warn
+from plumbmap.refinement.plan import Plan, plan_with
+from plumbmap.scenes.scene import Scene
+from plumbmap.settings import RefineSettings
+
+MOSTLY = 0.9
+"""A layer is of lines, or of polygons, if this share of its length is."""
+LARGEST_BUILDING_M2 = 20_000
+SMALLEST_FIELD_M2 = 600
+"""Limits on the median area of a layer's polygons. Between them both models are tried."""
+OWN_TRAINING = ("network", "uncertainty", "dropout", "schedule", "class_field")
+"""Settings that only a network of the job's own can follow."""
+
+
+def make_plan(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: RefineSettings, given: Model | None) -> Plan:
+    """The plan with the user's model; else with the first packaged one that sees the labels; else with none."""
+    require_writable(frame, label)
+    if given or settings.method != "field" or settings.feature == "other":
+        return plan_with(scene, frame, label, settings, given)
+    for model in _candidates(scene, frame, label, settings):
+        plan = plan_with(scene, frame, label, settings, model)
+        if plan.given and plan.given.look.recognised:
+            return plan
+    if settings.feature != "auto":
+        warn("No packaged model sees these labels as %ss, so the run learns from the labels alone.", settings.feature)
+    return plan_with(scene, frame, label, settings, None)
+
+
+def _candidates(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: RefineSettings) -> list[FeatureModel]:
+    """The packaged models that suit the labels' geometry and the scene's bands and pixels."""
+    defaults = RefineSettings()
+    if settings.feature == "auto" and any(getattr(settings, n) != getattr(defaults, n) for n in OWN_TRAINING):
+        return []
+    parts, _ = parts_in_pixels(frame[~matching(frame, settings.follow)], label, scene)
+    length = np.bincount(shapely.get_dimensions(parts), shapely.length(parts), 3)
+    kinds = {band.kind for band in scene.bands}
+    pixel_size = scene.grid.pixel_size if scene.grid.crs else 0.0
+    models = [
+        model
+        for model in FEATURE_MODELS
+        if length[model.dimension] > MOSTLY * length.sum() and model.reads in kinds and pixel_size <= model.coarsest
+    ]
+    if settings.feature != "auto":
+        return [model for model in models if model.feature == settings.feature]
+    if length[2] and pixel_size:
+        area = np.median(shapely.area(parts[shapely.get_dimensions(parts) == 2])) * pixel_size**2
+        unlike = {"building": area > LARGEST_BUILDING_M2, "field": area < SMALLEST_FIELD_M2}
+        models = [model for model in models if not unlike.get(model.feature)]
+    return models

@@ -1,0 +1,70 @@
+"""Whether a model that was trained elsewhere sees these labels in this image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from plumbmap.alignment.consensus import Pieces
+from plumbmap.alignment.fitting import Evidence, State, conditioned, started_at
+from plumbmap.alignment.kernel import Nuisance
+from plumbmap.alignment.layout import Layout
+from plumbmap.refinement.evidence import gather
+from plumbmap.refinement.predictions import Predictions
+
+SIGNIFICANT = 3.0
+"""Standard deviations by which the labels' pieces must agree better than decoys."""
+SEEN = 0.08
+"""The least mean probability of a centre line or outline on the fitted labels, beyond that of the ground around."""
+UNMISTAKABLE = 0.35
+"""The same where the labels are too few to agree on anything."""
+RIVAL_AGREEMENT = 0.8
+"""Another start is a rival if it explains this share of what the best one does."""
+
+
+@dataclass(frozen=True, eq=False)
+class FirstLook:
+    """The labels fitted to one model's predictions, from each shift of the layer that looks likely."""
+
+    layout: Layout
+    predictions: Predictions
+    nuisance: Nuisance
+
+    @cached_property
+    def initial(self) -> State:
+        return State.initial(self.layout, self.nuisance)
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        observers = self.initial.observers
+        return Pieces.of(observers, gather(observers, self.initial.estimate, self.predictions))
+
+    @cached_property
+    def fits(self) -> list[tuple[State, Evidence]]:
+        """The best fit, then its rivals."""
+        fits = []
+        for shift in self.pieces.shifts():
+            start = started_at(self.initial, shift)
+            evidence = gather(start.observers, start.estimate, self.predictions)
+            fits.append((conditioned(start, evidence, tempered=True), evidence))
+        fits.sort(key=lambda fit: -(fit[0].agreement or 0))
+        least = RIVAL_AGREEMENT * (fits[0][0].agreement or 0)
+        return fits[:1] + [fit for fit in fits[1:] if (fit[0].agreement or 0) > least]
+
+    @cached_property
+    def contrast(self) -> float:
+        """How much likelier the model finds a centre line or outline on the fitted labels than beside them."""
+        state, evidence = self.fits[0]
+        offset = (state.estimate.station_shift * evidence.normals).sum(1)
+        looked = evidence.looked
+        if not looked.any():
+            return 0.0
+        return float((state.observers.at(evidence.shown, offset) - evidence.shown.mean(1))[looked].mean())
+
+    @cached_property
+    def significance(self) -> float:
+        return self.pieces.significance()
+
+    @property
+    def recognised(self) -> bool:
+        return self.contrast > (SEEN if self.significance > SIGNIFICANT else UNMISTAKABLE)
