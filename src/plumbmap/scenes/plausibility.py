@@ -75,19 +75,36 @@ def log_odds_of_power(co: Sequence[np.ndarray], cross: Sequence[np.ndarray]) -> 
     return log_likelihood(as_power) - log_likelihood(as_amplitude) - len(as_power) * np.log(2)
 
 
+def _runs(samples: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([s[..., : s.shape[-1] // RUN_PX * RUN_PX].reshape(-1, RUN_PX) for s in samples])
+
+
+def skewness(samples: Sequence[np.ndarray]) -> float:
+    """Mean of ((x - mean) / std)^3 within short runs; NaN if there are too few.
+
+    Unfiltered speckle gives about 0.75 in power, 0.35 in amplitude, and 0 or less in decibels.
+    """
+    runs = _runs(samples)
+    runs = runs[runs.std(axis=1) > 0]
+    if len(runs) < RUN_PX:
+        return np.nan
+    standardised = (runs - runs.mean(axis=1, keepdims=True)) / runs.std(axis=1, keepdims=True)
+    return float(np.mean(standardised**3))
+
+
 def has_even_speckle(samples: Sequence[np.ndarray]) -> bool:
     """Whether positive values behave as rescaled decibels do.
 
     Speckle multiplies, so in power and amplitude it grows in step with brightness. In decibels it does not grow.
     """
-    runs = np.concatenate([s[..., : s.shape[-1] // RUN_PX * RUN_PX].reshape(-1, RUN_PX) for s in samples])
+    runs = _runs(samples)
     steps = np.abs(runs[:, 2:] - runs[:, :-2])
     usable = np.isfinite(steps).sum(axis=1) >= RUN_PX / 2
     if usable.sum() < RUN_PX:
         return False
     level = np.nanmean(runs[usable], axis=1)
     grain = np.nanmean(steps[usable], axis=1)
-    dark = level <= np.quantile(level, 0.2)
+    dark = level <= np.quantile(level, 0.15)
     bright = level >= np.quantile(level, 0.7)
     contrast = np.median(level[bright]) / np.median(level[dark])
     growth = np.median(grain[bright]) / max(np.median(grain[dark]), 1e-12)

@@ -28,6 +28,8 @@ SWAPPED_DB = -3.0
 """VV is at least 4.5 dB above VH in the bright parts of every real chip but those of dead calm water."""
 NOISE_FLOOR_DB = -20.0
 """Ground whose brightest parts stay below this may show only the receiver's noise, which is alike in both bands."""
+DEAD_CALM_DB = -23.0
+"""If neither band gets brighter than this, the scene is calm water whichever is VV."""
 DARK_AS_VH_DB = -13.0
 BRIGHTEST_MEDIAN_DB = {"co": -2.0, "cross": -8.0}
 """Towns have medians of -6 and -12 dB. Brighter scenes are believed only if something declares their unit."""
@@ -124,7 +126,7 @@ def _check_pair(co: np.ndarray, cross: np.ndarray, readings: Sequence[Reading], 
     upper_cross = np.quantile(cross, [0.75, 0.98])
     ratio = min(upper_co - upper_cross)
     evidence = {reading.layer.named_by for reading in readings}
-    if Evidence.VALUES in evidence:
+    if Evidence.VALUES in evidence and upper_co[1] > DEAD_CALM_DB:
         needed = RATIO_TO_GUESS_DB
     elif upper_cross[1] < NOISE_FLOOR_DB:
         needed = SWAPPED_DB

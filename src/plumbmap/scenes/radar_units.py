@@ -31,6 +31,8 @@ DARKEST_MEDIAN_DB = -55
 WIDEST_SPREAD_DB = 70
 DARKEST_BRIGHT_END = 0.15
 """Decibels that are stretched to 0..1 have their brightest tenth above this."""
+LINEAR_SKEWNESS = 0.12
+"""A lone band may show only one brightness, so its speckle must be skewed as linear values are."""
 CLIPPED_SHARE = 0.04
 """A straight edge of fill stays below this share of a sample."""
 CLIPPED_STEP = 0.02
@@ -39,8 +41,10 @@ CLIPPED_STEP = 0.02
 POWER_PRIOR = math.log(3)
 """Power is by far the commoner delivery."""
 ODDS_FOR_POWER = math.log(50)
+ODDS_FOR_SKEWED_POWER = math.log(12)
 ODDS_FOR_AMPLITUDE = math.log(10)
 """Log odds that decide. Amplitude of open water can pass for power of filtered land, while the reverse is rare."""
+POWER_SKEWNESS = 0.55
 OVERWHELMING = math.log(3000)
 LAND_CROSS_DB = -22
 EVEN_SPECKLE = 0.62
@@ -154,15 +158,16 @@ def _with_linear_kind(readings: list[Reading]) -> list[Reading]:
     linear = [reading for reading in readings if reading.storage != "db" and reading.evidence != Evidence.OPTION]
     if not linear:
         return readings
-    _refuse_stretched(linear)
     declared = {reading.storage for reading in linear} - {None}
     for storage in declared:
         _require_agreement([reading for reading in linear if reading.storage == storage], str(storage))
     undeclared = [reading for reading in linear if reading.storage is None]
     if not undeclared:
         return readings
+    _refuse_stretched(undeclared)
     odds = _log_odds(undeclared) + POWER_PRIOR
-    if odds > ODDS_FOR_POWER or -odds > ODDS_FOR_AMPLITUDE:
+    is_skewed = plausibility.skewness([reading.values for reading in undeclared]) > POWER_SKEWNESS
+    if odds > (ODDS_FOR_SKEWED_POWER if is_skewed else ODDS_FOR_POWER) or -odds > ODDS_FOR_AMPLITUDE:
         storage = "power" if odds > 0 else "amplitude"
     elif len(declared) == 1:
         storage = declared.pop()
@@ -191,10 +196,12 @@ def _refuse_stretched(readings: Sequence[Reading]) -> None:
     bright, top = np.quantile(pooled(samples), [0.9, 0.999])
     if top > 1:
         return
-    if any(map(_is_clipped, readings)) or (bright > DARKEST_BRIGHT_END and plausibility.has_even_speckle(samples)):
+    is_lone = len({reading.layer.name for reading in readings}) == 1
+    is_even = plausibility.has_even_speckle(samples) or (is_lone and plausibility.skewness(samples) < LINEAR_SKEWNESS)
+    if any(map(_is_clipped, readings)) or (bright > DARKEST_BRIGHT_END and is_even):
         raise InputError(
-            f"{readings[0].source.label} looks like decibels stretched to 0..1 for display, from which backscatter "
-            "cannot be restored. Export the values themselves. If they are linear after all, say so with --units."
+            f"{readings[0].source.label} may be decibels stretched to 0..1 for display, from which backscatter "
+            "cannot be restored: export the values themselves. If they are power or amplitude, say which with --units."
         )
 
 
