@@ -291,10 +291,34 @@ def test_masks_beside_a_product_are_used(tmp_path, pattern, mask, codes):
         assert same(radar(image), SHADOWED)
 
 
-def test_a_label_beside_a_scene_is_not_its_mask(tmp_path):
-    for name, values in (*zip(BOTH, FLOOD), ("mask", shadows(0, 1))):
-        raster(tmp_path / f"chip_{name}.tif", values)
+def test_a_mask_with_another_suffix_or_in_another_folder_is_used(tmp_path):
+    (tmp_path / "masks").mkdir()
+    bands = [raster(tmp_path / f"{OPERA}_{name}.tif", values) for name, values in zip(BOTH, POWER)]
+    mask = raster(tmp_path / f"masks/{OPERA}_mask_clip.tif", shadows(0, 1))
+    assert same(radar([*bands, mask]), SHADOWED)
+    shutil.copy(mask, tmp_path)
+    assert same(radar(bands), SHADOWED)
+
+
+@pytest.mark.parametrize(("name", "codes"), [("mask", (0, 1)), ("mask", (1, 2)), ("MASK", (0, 1))])
+def test_a_label_beside_a_scene_is_not_its_mask(tmp_path, name, codes):
+    for band, values in (*zip(BOTH, FLOOD), (name, shadows(*codes))):
+        raster(tmp_path / f"operation_{band}.tif", values)
     assert same(radar(tmp_path), FLOOD)
+
+
+def test_a_polarisation_that_is_clipped_throughout_is_no_fill():
+    values = np.stack([SEA[0], np.full_like(SEA[1], -28)])
+    assert same(radar(values), values)
+
+
+def test_the_callers_array_is_left_alone(tmp_path):
+    values = POWER.copy()
+    lazy = xr.DataArray(values, coordinates(), ("band", "y", "x")).chunk()
+    assert same(radar(lazy), FLOOD) and same(radar(values), FLOOD)
+    assert np.array_equal(values, POWER)
+    with xr.open_dataset(raster(tmp_path / "a.tif", POWER), engine="rasterio") as dataset:
+        assert same(radar(dataset), FLOOD)
 
 
 @pytest.mark.parametrize("codes", [(0, 1), (0, 3), (1, 2), (1, 0)])

@@ -109,6 +109,24 @@ def test_a_low_dem_of_whole_metres_is_a_dem_down_to_the_sea(tmp_path, dtype):
     assert np.array_equal(read(path)[0], heights)
 
 
+@pytest.mark.parametrize("name", ["chm.tif", "building_height.tif", "ndsm.tif"])
+def test_heights_above_the_ground_are_no_dem_and_keep_their_zeros(tmp_path, name):
+    heights = np.maximum(40 * HILLS - 20, 0)
+    scene = open_scene(raster(tmp_path / name, heights, units=["m"]))
+    assert scene.terrain() is None and np.array_equal(whole(scene)[0], heights)
+
+
+def test_a_vertical_crs_makes_no_dem_of_lidar_intensity(tmp_path):
+    assert kinds(raster(tmp_path / "a.tif", 9 * PICTURE[0].astype(np.int16), crs="EPSG:26917+6360")) == {
+        "band1": "value"
+    }
+
+
+def test_the_only_variable_of_a_netcdf_file_is_known_by_its_values(tmp_path):
+    rasterio.shutil.copy(raster(tmp_path / "a.tif", DEM), tmp_path / "a.nc", driver="netCDF")
+    assert kinds(tmp_path / "a.nc") == {"elevation": "elevation"}
+
+
 def test_classes_and_grey_pictures_are_no_dem(tmp_path):
     classes = 10 * np.digitize(HILLS, [0.3, 0.5, 0.7]).astype(np.int16) + 10
     photograph = (200 * HILLS + np.random.default_rng(0).normal(25, 2, DEM.shape)).astype(np.uint8)

@@ -24,7 +24,8 @@ from plumbmap.progress import log
 from plumbmap.report.training import write_training_report
 from plumbmap.runs.folder import RunFolder
 from plumbmap.runs.repeat import EarlierRun
-from plumbmap.scenes.images import band_name, open_scene
+from plumbmap.scenes.bands import band_name
+from plumbmap.scenes.images import open_scene
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import Saved, TrainSettings
 from plumbmap.training import dataset

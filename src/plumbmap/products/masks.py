@@ -103,7 +103,7 @@ def _water_codes(labels: MaskLabels, scene: Scene) -> tuple[int, int]:
         counts.update(dict(zip(found.tolist(), sizes.tolist())))
     if not counts or labels.paint:
         return 1, WHITE
-    elsewhere = np.unique(np.nan_to_num(source.sample()))
+    elsewhere = np.unique(np.nan_to_num(source.stored(spread(source.grid, 12))))
     present = (counts.keys() | set(elsewhere[elsewhere > 0].astype(int).tolist())) - {WHITE}
     hints = set(words(" ".join([source.label, *source.names, source.layers[0].unit_tag])))
     if not present:

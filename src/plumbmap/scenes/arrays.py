@@ -14,12 +14,10 @@ from plumbmap.errors import InputError
 from plumbmap.grid import Grid
 from plumbmap.scenes.bands import Band, band_names, polarisation, unnamed
 from plumbmap.scenes.layers import Evidence, Layer
-from plumbmap.scenes.source import Source
+from plumbmap.scenes.source import TIME_AXIS, Source
 
 X_AXES = ("x", "lon", "longitude", "easting")
 Y_AXES = ("y", "lat", "latitude", "northing")
-TIME_AXIS = "plumbmap_time_axis"
-"""The tag of a source whose bands are dates."""
 
 
 def array_source(array: Any, transform: Affine | None = None, crs: Any = None) -> Source:
@@ -43,6 +41,8 @@ def xarray_source(image: Any) -> Source:
         image = image[[name for name, variable in image.data_vars.items() if {"x", "y"} <= set(variable.dims)]]
         image = image.squeeze("band", drop=True) if image.sizes.get("band") == 1 else image
         variables = list(image.data_vars.values())
+        if len(variables) == 1 and variables[0].ndim == 3:  # which holds the bands itself
+            image = variables.pop()
     array = (image.to_dataarray("variable") if variables else image).transpose(..., "y", "x")
     if array.ndim > 3:
         raise InputError(

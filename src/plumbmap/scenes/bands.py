@@ -27,7 +27,7 @@ DERIVED_WORDS = {
     "slope", "aspect", "curvature", "tpi", "tri", "twi", "roughness", "intensity", "mask", "error", "diff",
     "rgb", "color", "colour", "flow", "accumulation",
 }  # fmt: skip
-OBJECT_WORDS = {"canopy", "tree", "trees", "forest", "vegetation", "veg", "building", "buildings", "above"}
+OBJECT_WORDS = {"canopy", "tree", "trees", "forest", "vegetation", "veg", "building", "buildings", "object", "above"}
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def derived_from_heights(text: str) -> str | None:
     if SHADING_WORDS & set(found):
         return "hillshade"
     if is_object_height(text):
-        return "object_height"
+        return "canopy_height" if {"canopy", "chm"} & set(found) else "object_height"
     places = [i for i, word in enumerate(found) if word in DEM_WORDS]
     if not places:
         return None

@@ -28,7 +28,9 @@ MANY_SOURCES = 16
 MOST_CLASSES = 32
 """A named band with a colour table and up to so many codes is a map of classes, not a picture."""
 KIND_NAMES = {"value": "a picture", "elevation": "a DEM", "backscatter": "radar backscatter"}
-COMPANION = re.compile(r"_(inc_map|area|rgb|angle|(?:local_)?incidence_angle|number_of_looks)(?:_.*)?$", re.IGNORECASE)
+COMPANION = re.compile(
+    r"_(mask|ls_map|inc_map|area|rgb|angle|(?:local_)?incidence_angle|number_of_looks)(?:_.*)?$", re.IGNORECASE
+)
 """Files that radar products hold beside their polarisations."""
 
 
@@ -101,8 +103,7 @@ def _name_in_file_name(source: Source, product: providers.Product | None) -> str
         return companion[1].lower()
     if bands.kind_of(stem) == "elevation":
         return "hillshade" if heights.is_picture(source.layers[0]) else bands.surface_of(stem)
-    derived = bands.derived_from_heights(stem)
-    return "canopy_height" if derived == "object_height" and "canopy" in bands.words(stem) else derived
+    return bands.derived_from_heights(stem)
 
 
 def _in_colours(source: Source) -> Source:

@@ -52,12 +52,14 @@ def find_dems(sources: Sequence[Source], height_units: str | None) -> list[Sourc
 
 
 def is_picture(layer: Layer) -> bool:
-    """Whether a band is plainly no DEM, whatever its file is called: colours, or bytes as rough as a hillshade's."""
-    if layer.dtype != np.uint8:
-        return False
+    """Whether a band is plainly no DEM, whatever its file is called: bytes as rough as a hillshade's."""
+    return layer.dtype == np.uint8 and layer.scale == 1 and _is_rough(layer)
+
+
+def _is_rough(layer: Layer) -> bool:
     values = layer.scaled_sample()
-    bends = _bends([values], whole=True)
-    if layer.scale != 1 or bends.size < FEWEST_BENDS:
+    bends = _bends([values], whole=layer.dtype.kind != "f")
+    if bends.size < FEWEST_BENDS:
         return False
     low, high = np.nanquantile(values, [0.05, 0.95])
     return bool(bends.mean() > PICTURE_BEND * (high - low))
@@ -86,7 +88,9 @@ def _dem_among(tiles: list[Source], scene: Sequence[Source], option: str | None)
         is_alone = len(tiles) == len(scene)
         if option and is_alone and not is_picture(tiles[0].layers[0]):
             return 0, Evidence.OPTION
-        if any(_claim(tile, tile.layers[0]) and tile.layers[0].dtype != np.uint8 for tile in tiles):
+        # A picture made from lidar may carry its vertical CRS too.
+        tagged = [tile.layers[0] for tile in tiles if _claim(tile, tile.layers[0])]
+        if any(layer.dtype != np.uint8 and not _is_rough(layer) for layer in tagged):
             return 0, Evidence.TAG
         if not is_alone and _continues_a_dem(tiles, [source for source in scene if source not in tiles]):
             return 0, Evidence.VALUES

@@ -19,8 +19,6 @@ from plumbmap.scenes.scene import Scene
 from plumbmap.scenes.source import Source
 from plumbmap.settings import SceneSettings
 
-__all__ = ["band_name", "open_scene", "open_source"]
-
 
 def open_scene(image: Any, settings: SceneSettings | None = None, *, is_radar: bool = False) -> Scene:
     """Open a path, a product folder or zip, a list of them, a ``{band: image}`` mapping, an array or an xarray object.

@@ -36,7 +36,7 @@ class Product:
     """Found in the path of each of its files, ignoring case."""
     storage: str | None = None
     mask: str | None = None
-    """The mask's file name: ``{head}`` and ``{tail}`` are what surrounds the polarisation in a band's file name."""
+    """How the name of the mask's file starts. ``{head}`` is what precedes the polarisation in a band's file name."""
     good: tuple[int, ...] = ()
     refusal: str | None = None
 
@@ -44,11 +44,11 @@ class Product:
 _HYP3 = r"_RTC\d\d_[A-Z]_[gs]{}[uw][nf][ec][dm]_[^/]*$"
 _BROWSER = r"Sentinel-1_[^/]*"
 PRODUCTS = (
-    Product("OPERA RTC-S1", r"OPERA[^/]*$", "power", "{head}mask{tail}", ZERO_IS_GOOD),
-    Product("ASF HyP3 RTC", _HYP3.format("p"), "power", "{head}ls_map{tail}", HYP3_GOOD),
-    Product("ASF HyP3 RTC", _HYP3.format("a"), "amplitude", "{head}ls_map{tail}", HYP3_GOOD),
-    Product("ASF HyP3 RTC", _HYP3.format("d"), "db", "{head}ls_map{tail}", HYP3_GOOD),
-    Product("Digital Earth Africa", r"/s1_rtc_[^/]*$", "power", "{head}mask{tail}", ONE_IS_GOOD),
+    Product("OPERA RTC-S1", r"/OPERA[_-][^/]*$", "power", "{head}mask", ZERO_IS_GOOD),
+    Product("ASF HyP3 RTC", _HYP3.format("p"), "power", "{head}ls_map", HYP3_GOOD),
+    Product("ASF HyP3 RTC", _HYP3.format("a"), "amplitude", "{head}ls_map", HYP3_GOOD),
+    Product("ASF HyP3 RTC", _HYP3.format("d"), "db", "{head}ls_map", HYP3_GOOD),
+    Product("Digital Earth Africa", r"/s1_rtc_\w+_[NS]\d\d[EW]\d{3}_[^/]*$", "power", "{head}MASK", ONE_IS_GOOD),
     Product("Planetary Computer", r"iw-(vv|vh|hh|hv)\.rtc[^/]*$", "power"),
     Product("Earth Engine", r"S1_GRD_FLOAT[^/]*$", "power"),
     Product("Earth Engine", r"COPERNICUS_S1_GRD[^/]*$", "db"),
@@ -58,9 +58,9 @@ PRODUCTS = (
         refusal="is stretched and clipped for display. Download the Raw VV and VH bands as 32-bit float TIFF instead.",
     ),
     Product("Copernicus Browser", _BROWSER + r"\(Raw\)[^/]*$", "power"),
-    Product("SNAP", r"\.data/(sigma|gamma|beta)0_[^/]*$", "power", "layover_shadow_mask.img", ZERO_IS_GOOD),
+    Product("SNAP", r"\.data/(sigma|gamma|beta)0_[^/]*$", "power", "layover_shadow_mask", ZERO_IS_GOOD),
 )
-RENAMED_MASKS = (("{head}ls_map{tail}", HYP3_GOOD), ("{head}layover_shadow_mask{tail}", ZERO_IS_GOOD))
+RENAMED_MASKS = (("{head}ls_map", HYP3_GOOD), ("{head}layover_shadow_mask", ZERO_IS_GOOD))
 """Masks whose own names tell their codes, whatever the rest of the product is called."""
 
 OTHER_SATELLITES = {

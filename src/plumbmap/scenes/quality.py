@@ -16,8 +16,9 @@ from plumbmap.scenes.plausibility import pooled
 from plumbmap.scenes.rasters import sibling
 from plumbmap.scenes.source import QualityMask, Source, spread
 
-POLARISATION_IN_NAME = re.compile(r"(?P<head>(?:.*[_-])?)(?:vv|vh|hh|hv)(?P<tail>[_.-].*)", re.IGNORECASE)
+POLARISATION_IN_NAME = re.compile(r"((?:.*[_-])?)(?:vv|vh|hh|hv)([_.-].*)", re.IGNORECASE)
 MASK_CODES = (0, 1, 2, 3, 255)
+VALID_SHARE = 0.85
 CLEAR_MAJORITY = 2
 """The good code is at least so many times as common as the other candidate."""
 
@@ -32,7 +33,7 @@ def with_masks(sources: Sequence[Source], *, is_radar: bool) -> tuple[list[Sourc
     apart = [source for source in images if len(source.layers) == 1 and _is_named_mask(source.layers[0])]
     images = [_with_own_masks(source) for source in images if source not in apart]
     for source in apart:
-        images = [_with_mask_apart(image, source) for image in images]
+        images = _with_mask_apart(images, source)
     labels = [mask.source.label for image in images for mask in image.masks]
     if not labels:
         return images, []
@@ -51,24 +52,38 @@ def _masks_beside(source: Source) -> tuple[QualityMask, ...]:
     parts = POLARISATION_IN_NAME.fullmatch(source.label)
     if not source.path or not parts or "::" in source.label or not source.of_kind("backscatter"):
         return ()
+    head, tail = parts.groups()
     product = providers.product_of(source)
-    candidates = [(product.mask, product.good)] if product and product.mask else []
-    for pattern, good in [*candidates, *providers.RENAMED_MASKS]:
-        for tail in dict.fromkeys((parts["tail"], ".tif")):
-            found = sibling(source, pattern.format(head=parts["head"], tail=tail))
-            if found:
-                return (_mask(found, found.layers[0], good),)
-    # Under any other name a file of 0 and 1 may be a label, so it takes a code that only these masks have.
-    found = sibling(source, f"{parts['head']}mask{parts['tail']}")
-    if found and _is_shadow_code(found.sample()[0]):
-        return (_mask(found, found.layers[0], _good_codes(source, found, found.layers[0])),)
+    if product and product.mask:
+        start = product.mask.format(head=head)
+        found = sibling(source, start, tail) or sibling(source, start, None)
+        if found:
+            return (_mask(found, found.layers[0], product.good),)
+    for pattern, good in providers.RENAMED_MASKS:
+        start = pattern.format(head=head)
+        found = sibling(source, start, tail) or sibling(source, start, ".tif")
+        if found:
+            return (_mask(found, found.layers[0], good),)
+    # Labels are often called mask too, so a renamed product's must have both its capitals and its codes.
+    found = sibling(source, f"{head}MASK", tail)
+    if found and _is_validity(found, source):
+        return (_mask(found, found.layers[0], providers.ONE_IS_GOOD),)
     return ()
 
 
-def _is_shadow_code(sample: np.ndarray) -> bool:
-    """Whether the codes are Digital Earth Africa's, with 1 on most ground and some 2."""
-    codes = pooled([sample])
-    return bool(np.isin(codes, (0, 1, 2)).all() and 0 < (codes == 2).sum() < (codes == 1).sum())
+def _is_validity(mask: Source, image: Source) -> bool:
+    """Whether 1 is on most of the image's ground, and 0, which means no data, is not on it."""
+    codes = _codes_on(image, mask, mask.layers[0])
+    return bool(np.isin(codes, (1, 2)).sum() > VALID_SHARE * codes.size and (codes == 2).sum() < (codes == 1).sum())
+
+
+def _codes_on(image: Source, source: Source, layer: Layer) -> np.ndarray:
+    """A sample of a mask's codes, where the image has values."""
+    mask = _mask(source, layer, ()).source
+    windows = spread(image.grid, 6)
+    stored = image.stored(windows)[0]
+    codes = np.stack([mask.read(image.grid.part(window), nearest=True)[0] for window in windows])
+    return codes[np.isfinite(stored) & (stored != 0)]
 
 
 def _plain_name(layer: Layer) -> str:
@@ -95,12 +110,12 @@ def _with_own_masks(source: Source) -> Source:
     return replace(image, masks=(*image.masks, *masks))
 
 
-def _with_mask_apart(image: Source, source: Source) -> Source:
-    """A mask that came as a variable or a band of its own serves the radar on its grid."""
-    if image.grid != source.grid or not image.of_kind("backscatter"):
-        return image
-    mask = _mask(source, source.layers[0], _good_codes(image, source, source.layers[0]))
-    return replace(image, masks=(*image.masks, mask))
+def _with_mask_apart(images: list[Source], source: Source) -> list[Source]:
+    """A mask that came as a file or variable of its own serves the radar on its grid, or else all radar."""
+    radar = [image for image in images if image.of_kind("backscatter")] or images
+    served = [image for image in radar if image.grid == source.grid] or radar
+    masks = {image: _mask(source, source.layers[0], _good_codes(image, source, source.layers[0])) for image in served}
+    return [replace(image, masks=(*image.masks, masks[image])) if image in masks else image for image in images]
 
 
 def _good_codes(image: Source, source: Source, layer: Layer) -> tuple[int, ...]:
@@ -112,11 +127,7 @@ def _good_codes(image: Source, source: Source, layer: Layer) -> tuple[int, ...]:
     product = providers.product_of(source)
     if product and product.good:
         return product.good
-    mask = _mask(source, layer, ()).source
-    windows = spread(image.grid, 6)
-    stored = image.stored(windows)[0]
-    codes = np.stack([mask.read(image.grid.part(window), nearest=True)[0] for window in windows])
-    codes = codes[np.isfinite(stored) & (stored != 0)]
+    codes = _codes_on(image, source, layer)
     zeros = (codes == 0).sum()
     ones = (codes == 1).sum()
     if (codes == 255).sum() > zeros + ones and np.isin(codes, (0, 255)).all():

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
 
 import numpy as np
 
 from plumbmap.errors import InputError
-from plumbmap.scenes import times
-from plumbmap.scenes.arrays import TIME_AXIS
 from plumbmap.scenes.bands import POLARISATIONS, is_unnamed, listed, words
 from plumbmap.scenes.layers import Evidence
 from plumbmap.scenes.plausibility import pooled
 from plumbmap.scenes.radar_units import Reading, measured
-from plumbmap.scenes.source import Source
+from plumbmap.scenes.source import TIME_AXIS, Source
 
 ONE_DATE = "Give one date; to compare dates, give the earlier one as --before."
 CLEAR_MAJORITY = 0.65
@@ -33,11 +30,6 @@ DEAD_CALM_DB = -23.0
 DARK_AS_VH_DB = -13.0
 BRIGHTEST_MEDIAN_DB = {"co": -2.0, "cross": -8.0}
 """Towns have medians of -6 and -12 dB. Brighter scenes are believed only if something declares their unit."""
-
-
-def acquired(sources: Sequence[Source]) -> datetime | None:
-    """The earliest time of acquisition."""
-    return min(filter(None, map(times.acquired, sources)), default=None)
 
 
 def name_polarisations(sources: Sequence[Source]) -> list[Source]:

@@ -78,8 +78,10 @@ def decide_units(sources: Sequence[Source], option: str | None) -> tuple[list[So
     readings = [
         Reading(source, layer, measured(layer)) for source in sources for layer in source.of_kind("backscatter")
     ]
-    varied = [reading for reading in readings if _varies(reading.values)]
-    readings = varied or [reading for reading in readings if np.isfinite(reading.values).any()]
+    readings = [reading for reading in readings if np.isfinite(reading.values).any()]
+    # A tile of one value, in a band that has speckle elsewhere, is fill.
+    speckled = {reading.layer.name for reading in readings if _varies(reading.values)}
+    readings = [reading for reading in readings if reading.layer.name not in speckled or _varies(reading.values)]
     readings = _with_linear_kind([_declared(reading, option) for reading in readings])
     decided = {reading.layer: reading for reading in readings}
     return [_applied(source, decided) for source in sources], readings

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import re
 import zipfile
@@ -15,10 +16,10 @@ from plumbmap.errors import InputError
 from plumbmap.files import split_layer
 from plumbmap.gdal import opened
 from plumbmap.grid import Grid
-from plumbmap.scenes.bands import COLOURS, Band, band_names, polarisation, unnamed
+from plumbmap.scenes.bands import COLOURS, Band, band_names, kind_of, polarisation, unnamed
 from plumbmap.scenes.layers import Evidence, Layer
 from plumbmap.scenes.providers import NEEDED
-from plumbmap.scenes.source import Source
+from plumbmap.scenes.source import TIME_AXIS, Source
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2", ".img")
 ZARR_MARKS = (".zgroup", ".zarray", "zarr.json")
@@ -51,16 +52,18 @@ def open_raster(path: Path, name: str) -> Source:
         return _source(dataset, path, name)
 
 
-def sibling(source: Source, file_name: str) -> Source | None:
-    """The raster of that name, in any letter case, in the same folder or zip as ``source``."""
+def sibling(source: Source, start: str, end: str | None) -> Source | None:
+    """The raster beside ``source`` whose name is ``start`` and ``end``; with any end, if that is None."""
     assert source.path
     if source.data.startswith(ZIP):
-        wanted = f"{source.data.rpartition('/')[0]}/{file_name}".lower()
-        found = next((name for name in _zipped(source.path) if name.lower() == wanted), None)
-        return open_raster(source.path, found) if found else None
-    spellings = (file_name, re.sub(r"(?<=_)mask(?!.*_mask)", "MASK", file_name))
-    beside = next((path for path in map(source.path.with_name, spellings) if path.is_file()), None)
-    return open_raster(beside, str(beside)) if beside else None
+        stem = f"{source.data.rpartition('/')[0]}/{start}"
+        names = [name for name in _zipped(source.path) if name.startswith(stem) and end in (None, name[len(stem) :])]
+    elif end is None:
+        names = sorted(map(str, source.path.parent.glob(f"{glob.escape(start)}*")))
+    else:
+        names = [str(path) for path in [source.path.with_name(start + end)] if path.is_file()]
+    found = next((name for name in names if name.lower().endswith(RASTER_SUFFIXES)), None)
+    return open_raster(source.path if found.startswith(ZIP) else Path(found), found) if found else None
 
 
 def _zipped(path: Path) -> list[str]:
@@ -121,8 +124,10 @@ def _source(dataset: Any, path: Path, name: str) -> Source:
     if any("complex" in dtype for dtype in dataset.dtypes):
         raise InputError(f"{label} holds complex values, as an SLC product does. {NEEDED}")
     if dataset.driver == "Zarr" and not variable:
-        variable = _only_zarr_array(dataset, path)
+        variable = _only_zarr_array(dataset)
     tags = {key.lower().removeprefix("nc_global#"): value for key, value in dataset.tags().items()}
+    if dataset.count > 1 and any("time" in key.lower() for key in dataset.tags(1) if "DIM_" in key):
+        tags[TIME_AXIS] = "time"
     grid = Grid(dataset.crs.to_wkt() if dataset.crs else None, dataset.transform, dataset.shape)
     is_lossy = dataset.driver == "JPEG" or "JPEG" in dataset.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "")
     source = Source(name, grid, _layers(dataset, variable), label, path, tags, is_lossy=is_lossy)
@@ -156,10 +161,10 @@ def _layers(dataset: Any, variable: str | None) -> tuple[Layer, ...]:
 
 
 def _description(text: str | None, tags: dict[str, str], variable: str | None) -> str:
-    """GDAL calls the single variable of a NetCDF file that it wrote itself Band1, which says nothing."""
-    others = (tags.get(key) for key in ("polarization", "polarisation", "netcdf_varname"))
-    found = next((own for own in (text, *others, variable) if own), "")
-    return "" if not text and found.lower() == "band1" else found
+    """The name of a store's only variable, such as "Band1" or "z", counts only if it tells the kind of band."""
+    only = tags.get("netcdf_varname", "")
+    texts = (text, tags.get("polarization"), tags.get("polarisation"), variable)
+    return next(filter(None, texts), only if kind_of(only) != "value" else "")
 
 
 def _palette(dataset: Any, index: int) -> np.ndarray | None:
@@ -170,10 +175,10 @@ def _palette(dataset: Any, index: int) -> np.ndarray | None:
     return np.array([table[code] for code in sorted(table)], np.float32)
 
 
-def _only_zarr_array(dataset: Any, path: Path) -> str | None:
-    """GDAL opens a store with one image directly, and does not say which array that is."""
-    headers = [Path(file) for file in dataset.files if Path(file).name in ZARR_MARKS]
-    return headers[0].parent.name if headers and headers[0].parent != path else None
+def _only_zarr_array(dataset: Any) -> str | None:
+    """GDAL opens a store with one image directly, and names the array only in its list of files."""
+    names = [Path(file).parent.name for file in dataset.files if Path(file).name in ZARR_MARKS]
+    return next((name for name in names if kind_of(name) != "value"), None)
 
 
 def _has_rows_and_columns(path: Path, name: str) -> bool:

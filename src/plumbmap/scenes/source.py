@@ -26,6 +26,8 @@ from plumbmap.scenes.layers import Fill, Layer, decode
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # plain pictures are a supported input
 
 FLAT_CRS = 'LOCAL_CS["pixels",UNIT["metre",1]]'
+TIME_AXIS = "plumbmap_time_axis"
+"""The tag of a source whose bands are dates."""
 MAX_BANDS = 256
 MAX_SIDE = 2**24
 SQUARE_PX = 64
@@ -187,7 +189,8 @@ class Source:
 
     def _from_array(self, window: Window) -> np.ndarray:
         part = window.cut(self.data, self.grid.window)[[layer.index for layer in self.layers]]
-        part = part if isinstance(part, np.ndarray) else np.asanyarray(part)
+        if not isinstance(part, np.ndarray):
+            part = np.array(part)  # a copy, since Dask may hand out the caller's own memory
         values = _as_floats(np.asarray(part), self.layers)
         if np.ma.is_masked(part):
             values[np.ma.getmaskarray(part)] = np.nan
