@@ -40,6 +40,11 @@ def test_occurrence_is_judged_by_the_ground_under_the_scene(tmp_path, flood):
     )
 
 
+@pytest.mark.parametrize("nodata", [255, None])
+def test_occurrence_may_leave_the_land_blank(tmp_path, nodata):
+    assert np.array_equal(normal(raster(tmp_path / "a.tif", codes(90, 20, 255), nodata=nodata)), RIVER)
+
+
 def test_rare_water_alone_under_the_scene_is_not_normal(tmp_path):
     tile = np.zeros((600, 600), np.uint8)
     tile[:SIZE, :SIZE] = WATER
@@ -83,6 +88,13 @@ def test_a_painted_mask_is_one_class(tmp_path, name, blur):
     found = open_mask(tmp_path / name, SCENE, (255,)).read(SCENE.grid.window)
     assert np.unique(found).tolist() == [0, 255] and ((found > 0) == WATER).mean() > 0.98
     assert classes(tmp_path / name, raster(tmp_path / "hard.tif", codes(255, 255, 0))) == ["255"]
+
+
+def test_soft_edges_are_found_in_a_mask_that_is_nearly_empty():
+    values = np.zeros((1500, 1500), np.uint8)
+    values[100:150, 100:150] = 255
+    mask = open_mask(ndimage.gaussian_filter(values, 1), open_scene(values), (255,))
+    assert np.unique(mask.read(mask.grid.window)).tolist() == [0, 255]
 
 
 def test_bright_classes_stay_apart(tmp_path):

@@ -125,6 +125,11 @@ def test_one_polarisation_twice_is_refused(tmp_path, band, names):
         radar(raster(tmp_path / "a.tif", np.stack([DRY[band], FLOOD[band]]), names))
 
 
+def test_a_stack_named_after_one_polarisation_is_refused(tmp_path):
+    with pytest.raises(InputError, match="says VV only"):
+        radar(raster(tmp_path / "stack_VV.tif", np.stack([DRY[0] + 2, FLOOD[0] - 2])))
+
+
 def test_swapped_names_are_refused(tmp_path):
     with pytest.raises(InputError, match="check their names"):
         radar(raster(tmp_path / "a.tif", FLOOD[::-1], BOTH))
@@ -187,6 +192,11 @@ def test_unnamed_tiles_get_one_decision_on_units(step):
     assert same(radar(tiles[::step]), np.concatenate([SEA, DRY], axis=-1))
 
 
+def test_untagged_tiles_in_different_units_are_refused():
+    with pytest.raises(InputError, match="--units"):
+        radar([(POWER, PLACE, CRS), (POWER**0.5, PLACE @ Affine.translation(SIZE, 0), CRS)])
+
+
 @pytest.mark.parametrize("factor", [10, 100, 1000])
 def test_decibels_without_their_scale_are_rescaled(tmp_path, factor):
     stored = np.rint(FLOOD * factor).astype(np.int32)
@@ -215,6 +225,13 @@ def test_undeclared_fill_is_unobserved_however_much_there_is(tmp_path, fill, sto
     stored = stored.copy()
     stored[:, :80] = fill
     assert same(radar(raster(tmp_path / "a.tif", stored, BOTH, nodata=nodata)), without(FLOOD, np.s_[:80, :]))
+
+
+def test_the_largest_byte_is_fill_even_if_undeclared(tmp_path):
+    stored = np.rint(4 * (FLOOD + 48)).astype(np.uint8)
+    stored[:, :20] = 255
+    path = raster(tmp_path / "a.tif", stored, BOTH, scales=(0.25, 0.25), offsets=(-48, -48))
+    assert same(radar(path), without(FLOOD, np.s_[:20, :]), 0.13)
 
 
 def test_zeros_beside_an_unused_band_or_in_one_polarisation_are_fill(tmp_path):
@@ -348,6 +365,12 @@ def test_a_known_product_gives_the_units(tmp_path, pattern, product):
     path = raster(tmp_path / pattern.format("VV"), 10 ** (smooth / 10))
     assert same(radar(path), smooth[None])
     assert product in plumbmap.inspect(path)["decisions"][0]
+
+
+def test_the_files_of_a_browser_download_are_read_with_their_data_mask(tmp_path):
+    for name, values in (*zip(BOTH, POWER), ("dataMask", shadows(1, 0))):
+        raster(tmp_path / f"2024-05-31_Sentinel-1_IW_VV+VH_{name}_(Raw).tiff", values)
+    assert same(radar(sorted(tmp_path.iterdir())), SHADOWED)
 
 
 def test_a_zipped_product_is_read_with_its_mask(tmp_path):

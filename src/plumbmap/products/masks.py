@@ -32,8 +32,10 @@ LEGENDS = (
     {11, 12, 21, 22, 23, 24, 31, 41, 42, 43, 51, 52, 71, 72, 73, 74, 81, 82, 90, 95},  # NLCD
 )
 FEWEST_LEGEND_CLASSES = 4
+MOST_LEGEND_CLASSES = 44
+"""CORINE's, the longest legend in common use."""
 LEAST_NEVER_WET = 0.1
-"""In an occurrence map some of the dry ground is 0. In a map of classes, 0 is no data."""
+"""In an occurrence map some of the dry ground is 0 or blank. A map of land cover gives all of it a class."""
 
 DRY_ABOVE_DB = {"vv": -13.0, "vh": -21.0}
 """Ground that is brighter than this in each polarisation is not open water. Wind brightens only VV."""
@@ -133,12 +135,15 @@ def _is_occurrence(labels: MaskLabels, present: set[int], hints: set[str], scene
         return False
     if len(present) >= FEWEST_LEGEND_CLASSES and any(present <= legend for legend in LEGENDS):
         return False
-    windows = spread(scene.grid, 6)
+    if len(present) > MOST_LEGEND_CLASSES:
+        return True
+    windows = spread(scene.grid.covering(labels.source.grid).overlap(scene.grid.window), 6)
     codes = np.stack([labels.read(window) for window in windows])
-    dry = _dry_ground(scene, windows) & (codes != UNKNOWN)
-    land = codes[dry] if dry.mean() >= LEAST_DRY_SHARE else codes[codes != UNKNOWN]
-    is_mostly_water = dry.mean() < LEAST_DRY_SHARE and not any(present <= legend for legend in LEGENDS)
-    return bool(is_mostly_water or not land.size or (land == 0).mean() >= LEAST_NEVER_WET)
+    dry = _dry_ground(scene, windows)
+    if dry.mean() < LEAST_DRY_SHARE and not any(present <= legend for legend in LEGENDS):
+        return True  # with no dry ground in sight, no 0 is to be expected
+    land = codes[dry] if dry.mean() >= LEAST_DRY_SHARE else codes
+    return bool(np.isin(land, (0, UNKNOWN, WHITE)).mean() >= LEAST_NEVER_WET)
 
 
 def _dry_ground(scene: Scene, windows: list[Window]) -> np.ndarray:

@@ -29,7 +29,8 @@ MOST_CLASSES = 32
 """A named band with a colour table and up to so many codes is a map of classes, not a picture."""
 KIND_NAMES = {"value": "a picture", "elevation": "a DEM", "backscatter": "radar backscatter"}
 COMPANION = re.compile(
-    r"_(mask|ls_map|inc_map|area|rgb|angle|(?:local_)?incidence_angle|number_of_looks)(?:_.*)?$", re.IGNORECASE
+    r"_((?:data|shadow)?mask|ls_map|inc_map|area|rgb|angle|(?:local_)?incidence_angle|number_of_looks)(?:_.*)?$",
+    re.IGNORECASE,
 )
 """Files that radar products hold beside their polarisations."""
 

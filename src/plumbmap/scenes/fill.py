@@ -16,8 +16,8 @@ DRAWING_VALUES = 16
 """In a drawing or a mask of up to so many values, 0 is one of them."""
 LONE_ZEROS_PX = 3
 """One band is 0 here and there by chance, but not over a square of this side."""
-CLIPPED_ZEROS_PX = 7
-"""VV is often clipped at 0 dB, which towns reach over a few pixels."""
+CLIPPED_PX = 7
+"""Radar is often clipped at 0 dB or at the top of its type, which towns reach over a few pixels."""
 SCALED_FILL = (-9999, -999, -99)
 """In tenths or hundredths of a decibel these are possible values, so only solid squares of them are fill."""
 DEM_FILL = (-999, 9999, 32767, 65535)
@@ -84,7 +84,12 @@ def _sentinels(source: Source) -> list[Fill]:
     scaled = [layer for layer in source.of_kind("backscatter") if layer.dtype.kind == "i"]
     pairs = [(layer, value) for layer in scaled for value in SCALED_FILL]
     pairs += [(layer, value) for layer in source.of_kind("elevation") if layer.scale == 1 for value in DEM_FILL]
-    return [Fill(value, value, (layer.index,), LONE_ZEROS_PX) for layer, value in pairs]
+    fills = [Fill(value, value, (layer.index,), LONE_ZEROS_PX) for layer, value in pairs]
+    for layer in source.of_kind("backscatter"):
+        if layer.dtype.kind == "u" and layer.nodata is None:
+            largest = np.iinfo(layer.dtype).max
+            fills.append(Fill(largest, largest, (layer.index,), CLIPPED_PX))
+    return fills
 
 
 def _radar_zeros(source: Source) -> list[Fill]:
@@ -94,7 +99,7 @@ def _radar_zeros(source: Source) -> list[Fill]:
         return []
     if len(radar) == 1:
         return [_zeros(radar)]
-    return [_zeros(radar), *(Fill(0, 0, (layer.index,), CLIPPED_ZEROS_PX) for layer in radar if not layer.offset)]
+    return [_zeros(radar), *(Fill(0, 0, (layer.index,), CLIPPED_PX) for layer in radar if not layer.offset)]
 
 
 def _other_zeros(source: Source, reaches_sea: bool) -> list[Fill]:

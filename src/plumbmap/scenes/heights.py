@@ -69,11 +69,14 @@ def in_metres(sources: Sequence[Source], option: str | None) -> tuple[list[Sourc
     """The sources, set to read heights in metres, and what was decided. Tiles that say nothing follow the others."""
     dems = [(source, layer) for source in sources for layer in source.of_kind("elevation")]
     claims = {layer: (option, Evidence.OPTION) if option else _claim(source, layer) for source, layer in dems}
+    by_band: dict[str, set[tuple[str, Evidence]]] = {layer.name: set() for layer in claims}
+    for layer, claim in claims.items():
+        if claim:
+            by_band[layer.name].add(claim)
     converted = {}
     notes = []
     for source, layer in dems:
-        others = {claim for other, claim in claims.items() if claim and other.name == layer.name}
-        claim = claims[layer] or _shared_claim(source, others)
+        claim = claims[layer] or _shared_claim(source, by_band[layer.name])
         unit = claim[0] if claim else "m"
         factor = METRES_IN[unit]
         converted[layer] = replace(layer, scale=layer.scale * factor, offset=layer.offset * factor)

@@ -50,7 +50,7 @@ class MaskLabels:
     def _sample(self) -> np.ndarray:
         if 0 in self.used.shape:
             return np.zeros((1, 1, 1), np.float32)
-        return self.source.stored(spread(self.used, SAMPLE_ACROSS))[0]
+        return self.source.squares(self.used, SAMPLE_ACROSS)[0]
 
     @cached_property
     def paint(self) -> float | None:

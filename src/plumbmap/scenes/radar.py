@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from plumbmap.errors import InputError
-from plumbmap.scenes.bands import POLARISATIONS, is_unnamed, listed, words
+from plumbmap.scenes.bands import POLARISATIONS, is_unnamed, listed, polarisation, words
 from plumbmap.scenes.layers import Evidence
 from plumbmap.scenes.plausibility import pooled
 from plumbmap.scenes.radar_units import Reading, measured
@@ -38,6 +38,11 @@ def name_polarisations(sources: Sequence[Source]) -> list[Source]:
     for source in nameless:
         if TIME_AXIS in source.tags:
             raise InputError(f"{source.label} has a time axis, so its bands are dates and not VV and VH. {ONE_DATE}")
+        if len(source.names) == 2 and (only := polarisation(source.label)):
+            raise InputError(
+                f"{source.label} has two unnamed bands, but its name says {only.upper()} only. {ONE_DATE} "
+                "If they are two polarisations, name them with --band-names."
+            )
         if len(source.names) > 2:
             raise InputError(
                 f"{source.label} has {len(source.names)} unnamed bands. Name them with --band-names VV,VH,..."

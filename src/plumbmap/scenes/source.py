@@ -117,15 +117,20 @@ class Source:
         return values
 
     def sampled(self, across: int = 6) -> Source:
-        """The same source with a sample in each layer. If the squares show only fill, the data are searched for."""
-        squares = self.stored(spread(self.grid.window, across))
-        if not _shows_detail(squares) and max(self.grid.shape) > across * SQUARE_PX:
-            with self._reader() as read:
-                tiles = self.grid.tiles(SEARCH_TILE_PX)
-                found = next((tile for tile in tiles if _shows_detail(read(tile))), None)
-            if found:
-                squares = self.stored(spread(found, SEARCH_TILE_PX // SQUARE_PX))
+        """The same source with a sample in each layer."""
+        squares = self.squares(self.grid.window, across)
         return self.having(replace(layer, sample=own) for layer, own in zip(self.layers, squares))
+
+    def squares(self, area: Window, across: int) -> np.ndarray:
+        """Stored numbers in squares spread over ``area``. If those are all plain, it is searched for detail."""
+        squares = self.stored(spread(area, across))
+        if _shows_detail(squares) or max(area.shape) <= across * SQUARE_PX:
+            return squares
+        tiles = self.grid.part(area).tiles(SEARCH_TILE_PX)
+        tiles = [Window(area.row + tile.row, area.col + tile.col, *tile.shape) for tile in tiles]
+        with self._reader() as read:
+            found = next((tile for tile in tiles if _shows_detail(read(tile))), None)
+        return self.stored(spread(found, SEARCH_TILE_PX // SQUARE_PX)) if found else squares
 
     def stored(self, windows: list[Window]) -> np.ndarray:
         """Stored numbers in windows of one shape, as ``(layer, window, row, col)``; NaN where declared missing."""
