@@ -28,6 +28,7 @@ SETTINGS = {
     "flood": "FloodSettings",
     "compare": "CompareSettings",
     "demo": "DemoSettings",
+    "evaluate": "EvaluateSettings",
 }
 
 

@@ -1,4 +1,5 @@
 import os
+import socket
 import threading
 from unittest import mock
 
@@ -9,7 +10,10 @@ from common import QUICK
 from distributed import Client, LocalCluster
 
 import plumbmap
+from plumbmap import notices
+from plumbmap.inference.blocks import run_blocks
 from plumbmap.io.tile_store import TileStore
+from plumbmap.settings import ClusterSettings
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +59,33 @@ def test_lazy_layers_compute_only_what_is_asked_for(radar, flooded, monkeypatch)
     corner = lazy.probability[:100, 130:].values
     assert len(calls) == 1 and np.abs(corner.astype(int) - flooded.probability[:100, 130:]).max() <= 1
     assert lazy.rio.crs == "EPSG:32617" and lazy.rio.bounds() == (540_000, 3_947_440, 542_560, 3_950_000)
+
+
+def test_a_warning_on_a_worker_reaches_the_run(cluster):
+    settings = ClusterSettings(scheduler=cluster.scheduler_address)
+    with notices.collecting() as warnings:
+        run_blocks(notices.warn, ["50% is odd."], lambda *_: None, settings)
+    assert warnings == ["50% is odd."]
+
+
+def test_a_scheduler_that_dies_or_never_answers_loses_no_tile(radar, tmp_path, monkeypatch):
+    written = []
+    write = TileStore.write
+    monkeypatch.setattr("plumbmap.inference.cluster.CONNECT_TIMEOUT_S", 1)
+    options = {"tile": 64, "device": "cpu"}
+    with LocalCluster(1, 1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None) as doomed:
+
+        def write_and_stop(store, window, layers):
+            write(store, window, layers)
+            written.append(window)
+            if len(written) == 3:
+                doomed.close()
+
+        monkeypatch.setattr(TileStore, "write", write_and_stop)
+        with pytest.raises(ConnectionError, match="stopped answering"):
+            plumbmap.predict(radar, "starter", tmp_path, scheduler=doomed.scheduler_address, **options)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(plumbmap.InputError, match="Cannot reach"):
+        plumbmap.predict(radar, "starter", tmp_path, scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}", **options)
+    assert 3 <= len(written) < 16
+    plumbmap.predict(radar, "starter", tmp_path, **options)
+    assert len(written) == len(set(written)) == 16

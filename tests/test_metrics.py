@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import shapely
+from common import raster
 from scipy import special
 from sklearn import metrics as sk
 
@@ -8,7 +9,7 @@ import plumbmap
 from plumbmap.geometry import topology
 from plumbmap.metrics import area_interval as areas
 from plumbmap.metrics import pixels, position
-from plumbmap.training import calibration
+from plumbmap.training import held_out
 
 
 def test_the_counts_of_he_et_al_table_2():
@@ -51,9 +52,9 @@ def test_pavpu_and_ece_by_hand():
 
 
 def test_calibration_undoes_overconfidence_and_sets_the_extents():
-    pixels_at = 1e6 * np.exp(-((calibration.LOGITS + 2) ** 2) / 60)
-    p = special.expit(0.5 * calibration.LOGITS - 1)
-    found = calibration.calibrate(np.stack([pixels_at * (1 - p), pixels_at * p])[None])
+    pixels_at = 1e6 * np.exp(-((held_out.LOGITS + 2) ** 2) / 60)
+    p = special.expit(0.5 * held_out.LOGITS - 1)
+    found = held_out.calibrate(np.stack([pixels_at * (1 - p), pixels_at * p])[None])
     assert (found.slope, found.offset) == pytest.approx((0.5, -1), abs=0.02)
     possible, _, sure = found.thresholds(0.9)
     assert (pixels_at * p)[p >= possible].sum() / (pixels_at * p).sum() == pytest.approx(0.9, abs=0.01)
@@ -89,3 +90,24 @@ def test_the_network_check_finds_each_fault():
     counts, rows = topology.changes(before, after, 1e-6)
     assert set(counts.values()) == {1}
     assert rows.tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("collar", [0, 9])
+def test_a_reference_of_land_and_water_is_not_all_water(flooded, valley, collar, tmp_path):
+    codes = valley[1].values[0].astype(np.uint8) + 1
+    codes[:collar] = 0
+    reference = raster(tmp_path / "reference.tif", codes, nodata=0)
+    with pytest.raises(plumbmap.InputError, match=r"values 1, 2.*--class-values"):
+        plumbmap.evaluate(flooded, reference, None)
+    summary = plumbmap.evaluate(flooded, reference, None, class_values=[2], ignore=[0]).summary
+    assert summary["iou"] > 0.9 and summary["pixels"] == 256 * (256 - collar)
+
+
+def test_the_classes_of_a_reference_are_judged_over_all_chips(valley, tmp_path):
+    for code in (1, 2):
+        raster(tmp_path / f"{code}.tif", valley[0].values[:, :40, :40], ("VV", "VH"))
+        raster(tmp_path / f"{code}_mask.tif", np.full((40, 40), code, np.uint8))
+    table = tmp_path / "chips.csv"
+    table.write_text("image,labels\n1.tif,1_mask.tif\n2.tif,2_mask.tif")
+    with pytest.raises(plumbmap.InputError, match="--class-values"):
+        plumbmap.evaluate(plumbmap.predict(table, "starter"), table, None)

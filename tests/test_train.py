@@ -3,11 +3,18 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import shapely
 from common import CRS, PLACE, best, iou, raster
 
 import plumbmap
 from plumbmap import InputError, synthetic
-from plumbmap.training.calibration import LOGITS, calibrate
+from plumbmap.geometry.area import Area
+from plumbmap.grid import Window
+from plumbmap.scenes.masks import UNKNOWN
+from plumbmap.training.adaptation import confined
+from plumbmap.training.held_out import LOGITS, calibrate
+from plumbmap.training.labels import VectorLabels
+from plumbmap.training.trainer import PEAK_RATE
 
 
 @pytest.fixture(scope="module")
@@ -52,12 +59,15 @@ def test_several_classes():
     assert min(row["recall"] for row in plumbmap.evaluate(result, (mask, PLACE, CRS), None).summary["classes"]) > 0.85
 
 
-def test_adapting_the_starter_within_a_time_budget_on_a_black_and_white_mask(radar, valley, monkeypatch):
-    # A clock that ticks when it is read gives the budget the same 170 steps on every machine.
-    monkeypatch.setattr("plumbmap.training.fit.time", SimpleNamespace(perf_counter=itertools.count(0, 0.005).__next__))
-    trained = plumbmap.train(radar, valley[1].values[0] * np.uint8(255), model="starter", steps=10**6, minutes=0.03)
-    assert trained.summary["steps"] < 10**4 and trained.summary["classes"] == ["water"]
-    assert iou(best(plumbmap.flood(radar, model=trained.model, products=False)), valley[1].values[0] == 1) > 0.85
+def test_adapting_the_starter_within_a_time_budget_on_a_black_and_white_mask(radar, valley, flooded, monkeypatch):
+    # A clock that ticks when it is read gives the budget the same few dozen steps on every machine.
+    clock = SimpleNamespace(perf_counter=itertools.count(0, 0.02).__next__)
+    monkeypatch.setattr("plumbmap.training.stopping.time", clock)
+    water = valley[1].values[0]
+    trained = plumbmap.train(radar, water * np.uint8(255), model="starter", steps=10**6, minutes=0.03, patience=12)
+    assert 25 <= trained.summary["steps"] <= 60 and trained.summary["classes"] == ["water"]
+    adapted = plumbmap.flood(radar, model=trained.model, products=False)
+    assert iou(best(adapted), water == 1) > iou(best(flooded), water == 1) - 0.01
 
 
 def test_comparing_kinds_of_uncertainty(table):
@@ -92,3 +102,25 @@ def test_a_model_that_is_never_sure_still_has_a_best_estimate():
     counts = np.zeros((1, 2, len(LOGITS)))
     counts[0, :, np.searchsorted(LOGITS, [-5, -1.1])] = [[99_300, 700], [7500, 2500]]
     assert 0.01 < calibrate(counts).best < 0.25
+
+
+def test_the_starting_model_is_kept_when_training_does_harm(radar, water, flooded, monkeypatch):
+    monkeypatch.setitem(PEAK_RATE, "compact", 0.2)
+    trained = plumbmap.train(radar, water, model="starter", steps=2)
+    assert trained.summary["starting_model"]["kept"] and "did not beat" in trained.warnings[-1]
+    assert np.array_equal(plumbmap.predict(radar, trained.model).probability, flooded.probability)
+
+
+def test_adapting_learns_water_that_the_starter_misses(valley):
+    water = valley[1].values[0]
+    roughened = (valley[0].values + np.reshape([9, 7], (2, 1, 1)) * water, PLACE, CRS)
+    trained = plumbmap.train(roughened, (water, PLACE, CRS), model="starter", steps=25)
+    before, after = (iou(best(plumbmap.predict(roughened, model)), water == 1) for model in ("starter", trained.model))
+    assert not trained.summary["starting_model"]["kept"] and after > before + 0.1
+
+
+def test_ground_outside_the_complete_area_teaches_nothing():
+    cut_short = Area(np.array([shapely.box(5, 0, 20, 10), shapely.box(30, 0, 35, 5)]))
+    near = Area(shapely.buffer(cut_short.shapes, 32))
+    labels = VectorLabels({"water": cut_short}, near, Area(np.array([shapely.box(0, 0, 20, 10)])))
+    assert confined(labels).read(Window(0, 0, 1, 40))[0].tolist() == [0] * 5 + [1] * 15 + [UNKNOWN] * 20

@@ -2,82 +2,102 @@
 
 from __future__ import annotations
 
-import math
 from functools import reduce
 from operator import add
 from pathlib import Path
 from types import EllipsisType
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import shapely
 
+from plumbmap.api.arguments import Labels
+from plumbmap.api.keywords import keywords
+from plumbmap.api.options import EvaluateOptions
 from plumbmap.api.results import Prediction, RefineResult
-from plumbmap.codes import EXCLUDED, LIKELY, NODATA, NORMAL, SURE
 from plumbmap.errors import InputError
-from plumbmap.grid import Window
-from plumbmap.inference.blocks import side_by_side
 from plumbmap.io.tables import is_table, read_table
-from plumbmap.io.tile_store import TileStore
 from plumbmap.io.vectors import crs_of, label_of, read_vectors
 from plumbmap.metrics import pixels, position
+from plumbmap.products.scoring import Scorer
 from plumbmap.report import palette
 from plumbmap.report.evaluation import write_evaluation_report
-from plumbmap.runs.folder import Result, RunFolder
-from plumbmap.scenes.images import open_source
-from plumbmap.scenes.masks import UNKNOWN, MaskLabels
-from plumbmap.scenes.scene import Scene
-from plumbmap.settings import EvaluateSettings
-from plumbmap.training.labels import Labels, complete_area, open_labels
+from plumbmap.runs.folder import RunFolder
+from plumbmap.runs.result import Result
+from plumbmap.runs.summaries import EvaluateSummary
+from plumbmap.settings import EvaluateSettings, Saved
+
+POINTS_PER_MAX_SHIFT = 12
+"""Distances are measured at this many points in a length of line equal to the run's largest shift."""
+
+Pictures = list[tuple[str, np.ndarray]]
 
 
+@keywords(EvaluateSettings)
 def evaluate(
     result: str | Path | Result,
-    reference: Any,
+    reference: Labels,
     out: str | Path | EllipsisType | None = ...,
     *,
     overwrite: bool = False,
-    settings: Any = None,
-    **options: Any,
-) -> Result:
-    """Score the folder of `predict`, `flood` or `refine`. The scores are the result's ``summary``.
+    settings: Saved | None = None,
+    **options: Unpack[EvaluateOptions],
+) -> Result[EvaluateSummary]:
+    """Score a run of `predict`, `flood` or `refine` against a reference.
 
-    ``reference`` is a mask or vectors, or a table with labels if the folder came from a table. The report goes to the
-    folder ``evaluation`` inside the result unless ``out`` says otherwise. ``options`` are those of `EvaluateSettings`.
+    Args:
+        result: The run, or its folder.
+        reference: A mask or vectors; or a table with labels, if the run was of a table.
+        out: The output folder; by default ``evaluation`` inside the run's. With None the files are temporary.
+        overwrite: Replace an earlier run's files in ``out``.
+        settings: An earlier ``run.json`` to repeat, or saved settings. Keywords override it.
+
+    Returns:
+        The folder, with a report, and the scores in an `EvaluateSummary`.
+
+    Raises:
+        InputError: An input or an option is wrong.
+
+    Example:
+        >>> radar, water = plumbmap.synthetic.flood(64)
+        >>> result = plumbmap.predict(radar.save("radar.tif"), "starter")
+        >>> plumbmap.evaluate(result, water.save("water.tif")).summary["pixels"]
+        4096
     """
     chosen = EvaluateSettings.resolve(settings, options)
     scored = result if isinstance(result, Result) else Result.open(result)
-    if scored.run["command"] not in ("refine", "predict", "flood"):
-        raise InputError(
-            f"{scored.folder} comes from {scored.run['command']}; only predict, flood and refine are scored."
-        )
-    with RunFolder(
-        "evaluate", scored.folder / "evaluation" if isinstance(out, EllipsisType) else out, overwrite
-    ) as run:
-        run.begin({"result": scored.folder / "run.json", "reference": reference}, chosen, ["report.html", "cases.tif"])
-        cases: list[tuple[str, np.ndarray]] = []
-        if scored.run["command"] == "refine":
+    command = scored.run["command"]
+    if command not in ("refine", "predict", "flood"):
+        raise InputError(f"{scored.folder} comes from {command}; only predict, flood and refine are scored.")
+    if command != "refine" and is_table(reference) != bool(scored.summary.get("parts")):
+        raise InputError("Results for a table are scored against a table with labels, and a scene against its labels.")
+    folder = scored.folder / "evaluation" if isinstance(out, EllipsisType) else out
+    with RunFolder("evaluate", folder, overwrite) as run:
+        inputs = {"result": scored.folder / "run.json", "reference": reference}
+        pictures: Pictures = []
+        if command == "refine":
+            run.begin(inputs, chosen, ["report.html"])
             summary = score_lines(RefineResult.open(scored.folder), reference, chosen)
         else:
-            summary = _score_maps(Prediction.open(scored.folder), reference, chosen, run, cases)
-        write_evaluation_report(run.files / "report.html", run.record(chosen, summary), cases)
+            score = _score_table if is_table(reference) else _score_scene
+            summary, pictures = score(Prediction.open(scored.folder), inputs, chosen, run)
+            if not summary["pixels"]:
+                raise InputError("The reference and the result have no labelled, predicted pixel in common.")
+        write_evaluation_report(run.files / "report.html", run.record(chosen, summary), pictures)
         return Result(*run.finish(chosen, summary))
 
 
 def score_lines(result: RefineResult, reference: Any, settings: EvaluateSettings) -> dict[str, Any]:
-    truth, frames = read_vectors(reference, settings.layer), [result.layer("original"), result.refined, result.band]
+    """How far the labels lay from the reference, before and after."""
+    truth = read_vectors(reference, settings.layer)
     if (crs_of(truth) is None) != (crs_of(result.refined) is None):
         raise InputError(f"Only one of {label_of(reference)} and the refined labels has a CRS.")
-    before, after, band, true = position.in_metres([*frames, truth])
+    before, after, band, true = position.in_metres([result.layer("original"), result.refined, result.band, truth])
     if not (shapely.length(true) > 0).any():
         raise InputError(f"{label_of(reference)} holds no line or polygon.")
     chosen = result.summary["chosen"]
-    alike = len(true) == len(after) and np.nanmedian(shapely.distance(true, after)) < 2 * chosen["max_shift"]
-    if settings.match == "rows" and len(true) != len(after):
-        raise InputError(
-            f"--match rows needs as many features in the reference ({len(true)}) as were refined ({len(after)})."
-        )
-    by_row, step = settings.match == "rows" or (settings.match == "auto" and alike), chosen["max_shift"] / 12
+    by_row = _matched_by_row(after, true, settings.match, chosen["max_shift"])
+    step = chosen["max_shift"] / POINTS_PER_MAX_SHIFT
     width = settings.width or chosen["width"]
     return {
         "match": "rows" if by_row else "nearest",
@@ -90,93 +110,46 @@ def score_lines(result: RefineResult, reference: Any, settings: EvaluateSettings
     }
 
 
-def _score_maps(
-    result: Prediction, reference: Any, settings: EvaluateSettings, run: RunFolder, cases: list[tuple[str, np.ndarray]]
-) -> dict[str, Any]:
-    if is_table(reference) != bool(result.parts):
-        raise InputError("Results for a table are scored against a table with labels, and a scene against its labels.")
-    if not result.parts:
-        counts = _count(result, reference, settings, run, "cases", cases)
-        summary = counts.scores(result.summary["classes"])
-    else:
-        rows = read_table(reference, labelled=True)
-        if lacking := [row.stem for row in rows if row.stem not in result.parts]:
-            raise InputError(f"{result.folder} has no result for {lacking[0]} ({len(lacking)} such images).")
-        each = [_count(result.parts[row.stem], row.labels, settings, run, f"{row.stem}_cases", cases) for row in rows]
-        classes, clean = result.parts[rows[0].stem].summary["classes"], [c for c, row in zip(each, rows) if row.clean]
-        summary = reduce(add, each).scores(classes)
-        if 0 < len(clean) < len(each):
-            summary["clean"] = reduce(add, clean).scores(classes)
-    if not summary["pixels"]:
-        raise InputError("The reference and the result have no labelled, predicted pixel in common.")
-    return summary
-
-
-def _count(
-    result: Prediction, reference: Any, settings: EvaluateSettings, run: RunFolder, name: str,
-    pictures: list[tuple[str, np.ndarray]],
-) -> pixels.Counts:  # fmt: skip
-    """Also writes the map of the four cases."""
-    classes, certainty = result.summary["classes"], settings.certainty_from
-    if f"{certainty}.tif" not in result.run["outputs"]:
-        raise InputError(f"{result.folder} has no {certainty} layer. Predict with --layers {certainty}.")
-    wanted = ["extent", "probability", certainty, *["classes"] * (len(classes) > 1)]
-    sources = {layer: open_source(result.folder / f"{layer}.tif") for layer in wanted}
-    grid, size = sources["extent"].grid, len(classes) + 1
-    scene = Scene((sources["extent"],), sources["extent"].names, grid)
-    labels = open_labels(reference, scene, settings, settings.ignore, "all", alone=name == "cases")
-    within, threshold = complete_area(settings.within or "all", scene), round(100 * settings.threshold, 6)
-    store = TileStore(run.work / name, grid, {"cases": 1}, 1024 // settings.patch * settings.patch)
-    store.missing()
-    said = np.digitize(np.arange(101) / 100, list(result.summary["thresholds"].values())).astype(np.uint8)
-
-    def tile(window: Window) -> tuple[pixels.Counts, np.ndarray | None]:
-        """Its counts, and a picture if it has any class or error."""
-        read = {layer: np.fmin(s.read(grid.part(window)), NODATA).astype(np.uint8) for layer, s in sources.items()}
-        extent, sure = read["extent"][0], read[certainty][0]
-        percent = np.minimum(read["probability"].sum(0, dtype=np.int16), 100)
-        truth = _class_numbers(labels, labels.read(window), classes, settings)
-        known = (truth != UNKNOWN) & (extent < EXCLUDED) & within.read(window)
-        extent[extent == NORMAL] = said[percent[extent == NORMAL]]  # hidden, but the model said something there too
-        best = read["classes"][0] if "classes" in read else (extent >= LIKELY).view(np.uint8)
-        right, true = best == truth, truth[known]
-        case = np.where(known, np.uint8(2) * ~right + (sure < threshold), np.uint8(NODATA))
-        store.write(window, {"cases": case[None]})
-        counts = pixels.Counts(
-            pixels.count((size, size), true, best[known]),
-            pixels.count((2, 101), true > 0, percent[known]),
-            pixels.count((2, 101), right[known], sure[known]),
-            pixels.count((2, SURE + 1), true > 0, extent[known]),
-            pixels.count((size, 4), true, case[known]),
-            pixels.patch_cases(right, sure, known, settings.patch, settings.patch_accuracy, threshold),
-        )
-        step, shown = math.ceil(max(window.shape) / 300), len(pictures) < 8 and (true.any() or not right[known].all())
-        return counts, case[::step, ::step].copy() if shown else None
-
-    total = None
-    with side_by_side(4) as pool:
-        for window, (counts, picture) in zip(store.windows, pool.map(tile, store.windows)):
-            total = counts + total if total else counts
-            if picture is not None and len(pictures) < 8:
-                pictures.append((f"{name}, from row {window.row}, column {window.col}", picture))
-    store.publish("cases", run.files / f"{name}.tif", ["cases"], palette.colour_table(palette.CASES))
-    return total  # type: ignore[return-value]
-
-
-def _class_numbers(labels: Labels, codes: np.ndarray, classes: list[str], settings: EvaluateSettings) -> np.ndarray:
-    if isinstance(labels, MaskLabels) and "ignore" not in settings.model_fields_set and labels.is_black_and_white:
-        raise InputError(
-            f"{labels.source.label} holds only 0 and 255. "
-            "Pass --ignore 255 if 255 means unknown, or --ignore '' if it is the class."
-        )
-    if len(classes) == 1:
-        return np.minimum(codes, 1)
-    numbers = codes.copy()
-    for code in np.unique(codes[codes > 0]).tolist():
-        if labels.name(code) not in classes:
+def _matched_by_row(refined: np.ndarray, true: np.ndarray, match: str, max_shift: float) -> bool:
+    if len(true) != len(refined):
+        if match == "rows":
             raise InputError(
-                f"The reference has the class {labels.name(code)}; the model has {', '.join(classes)}. "
-                "Check --class-field."
+                f"--match rows needs as many features in the reference ({len(true)}) as were refined ({len(refined)})."
             )
-        numbers[codes == code] = classes.index(labels.name(code)) + 1
-    return numbers
+        return False
+    if match == "auto":
+        return bool(np.nanmedian(shapely.distance(true, refined)) < 2 * max_shift)
+    return match == "rows"
+
+
+def _score_scene(
+    result: Prediction, inputs: dict[str, Any], settings: EvaluateSettings, run: RunFolder
+) -> tuple[dict[str, Any], Pictures]:
+    run.begin(inputs, settings, ["report.html", "cases.tif"])
+    scorer = Scorer(result.summary["classes"], settings, alone=True)
+    counts = _count(scorer, result, inputs["reference"], run, "cases")
+    return counts.scores(scorer.classes), scorer.pictures
+
+
+def _score_table(
+    result: Prediction, inputs: dict[str, Any], settings: EvaluateSettings, run: RunFolder
+) -> tuple[dict[str, Any], Pictures]:
+    rows = read_table(inputs["reference"], labelled=True)
+    if lacking := [row.stem for row in rows if row.stem not in result.parts]:
+        raise InputError(f"{result.folder} has no result for {lacking[0]} ({len(lacking)} such images).")
+    outputs = ["report.html", *(f"{row.stem}_cases.tif" for row in rows)]
+    run.begin(inputs | {"labels": [row.labels for row in rows]}, settings, outputs)
+    scorer = Scorer(result.parts[rows[0].stem].summary["classes"], settings, alone=False)
+    each = [_count(scorer, result.parts[row.stem], row.labels, run, f"{row.stem}_cases") for row in rows]
+    summary = reduce(add, each).scores(scorer.classes)
+    clean = [counts for counts, row in zip(each, rows) if row.clean]
+    if 0 < len(clean) < len(each):
+        summary["clean"] = reduce(add, clean).scores(scorer.classes)
+    return summary, scorer.pictures
+
+
+def _count(scorer: Scorer, result: Prediction, reference: object, run: RunFolder, name: str) -> pixels.Counts:
+    """Also writes the map of the four cases."""
+    counts, cases = scorer.count(result, reference, run.work / name)
+    cases.publish("cases", run.files / f"{name}.tif", ["cases"], palette.colour_table(palette.CASES))
+    return counts

@@ -29,6 +29,7 @@ from plumbmap.scenes.images import open_scene
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import Saved, TrainSettings
 from plumbmap.training import dataset
+from plumbmap.training.adaptation import confined
 from plumbmap.training.dataset import Cell, Chip
 from plumbmap.training.examples import held_out_examples
 from plumbmap.training.fit import default_steps, fit
@@ -104,7 +105,15 @@ def train(
         chosen = chosen.model_copy(update=used)
         log.info("Training on %d blocks for up to %d steps; %d are held out.", len(training), chosen.steps, len(held))
         with run.timed("training"):
-            trained, summary = fit(network, description, training, held, chosen, run.work / "checkpoint.safetensors")
+            trained, summary = fit(
+                network,
+                description,
+                training,
+                held,
+                chosen,
+                run.work / "checkpoint.safetensors",
+                adapting=start is not None,
+            )
         trained.save(run.files / "model.safetensors")
         summary |= {
             "classes": description.classes,
@@ -127,7 +136,7 @@ def _chips(rows: Sequence[Row], settings: TrainSettings, start: Model | None) ->
         if chips:
             scene = scene.bound(chips[0].scene.names)
         labels = open_labels(row.labels, scene, settings, settings.ignore, settings.complete, alone=len(rows) == 1)
-        chips.append(Chip(scene, labels, row.clean))
+        chips.append(Chip(scene, confined(labels) if start else labels, row.clean))
     if any(isinstance(chip.labels, VectorLabels) for chip in chips):
         if settings.complete is None:
             log.info("Only ground near the labels is taught as background. If they miss nothing, pass --complete all.")

@@ -15,18 +15,22 @@ import shapely
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from plumbmap.geometry.shapes import expand
 from plumbmap.grid import Window
 
 BATCH_CORNERS = 300_000
 
 
 class Corners(NamedTuple):
+    """Lattice points, with the turn at each."""
+
     row: np.ndarray
     col: np.ndarray
     turn: np.ndarray
 
     @classmethod
     def of(cls, mask: np.ndarray, window: Window) -> Corners:
+        """Those of one tile, as if nothing lay around it."""
         turn = np.diff(np.diff(np.pad(mask, 1).view(np.int8), axis=0), axis=1)
         row, col = np.divmod(np.flatnonzero(turn != 0), turn.shape[1])
         return cls((row + window.row).astype(np.int32), (col + window.col).astype(np.int32), turn[row, col])
@@ -35,7 +39,8 @@ class Corners(NamedTuple):
     def total(cls, parts: Iterable[Corners]) -> Corners:
         """In reading order, with turns of 1 or -1. A point where two pixels meet diagonally stands twice."""
         row, col, turn = map(np.concatenate, zip(*parts))
-        order = np.argsort(key := _key(row, col), kind="stable")
+        key = _key(row, col)
+        order = np.argsort(key, kind="stable")
         first = np.flatnonzero(np.diff(key[order], prepend=-1))
         turn = np.add.reduceat(turn[order], first, dtype=np.int8)
         index = order[first].repeat(np.abs(turn))
@@ -54,7 +59,8 @@ def outlines(tiles: Iterable[tuple[Window, np.ndarray]]) -> Iterator[np.ndarray]
         count += len(waiting[-1].row)
         if count > BATCH_CORNERS + 2 * held:  # so that a river across the scene is not traced anew for every tile
             polygons, rest = _traced(Corners.total(waiting), window)
-            waiting, count, held = [rest], len(rest.row), len(rest.row)
+            waiting = [rest]
+            count = held = len(rest.row)
             yield polygons
     yield _traced(Corners.total(waiting), None)[0]
 
@@ -108,9 +114,9 @@ def _rings(corners: Corners, start: np.ndarray) -> tuple[np.ndarray, np.ndarray,
 def _owners(corners: Corners, upright: np.ndarray, ring: np.ndarray) -> np.ndarray:
     """Each ring's polygon: the rings at the two ends of a run of pixels belong together."""
     top, bottom = corners.row[upright].T
-    lengths = bottom - top
-    edge = upright[:, 0].repeat(lengths)
-    rows = np.arange(len(edge)) + (top - np.cumsum(lengths) + lengths).repeat(lengths)
+    owner, step = expand(bottom - top)
+    edge = upright[owner, 0]
+    rows = top[owner] + step
     left, right = ring[edge[np.argsort(rows, kind="stable")] // 2].reshape(-1, 2).T
     differ = left != right
     links = sparse.coo_array((np.ones(differ.sum()), (left[differ], right[differ])), (ring.max() + 1,) * 2)

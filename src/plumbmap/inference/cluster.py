@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import io
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
@@ -50,11 +51,23 @@ def connect(address: str) -> Client:
             "--scheduler needs dask.distributed. Install plumbmap with its 'distributed' extra."
         ) from error
     try:
+        with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has an event loop already
+            thread.submit(asyncio.run, _greet(address)).result()
         return Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"Cannot reach a Dask scheduler at {address} ({error}). Check the address, or leave out --scheduler."
+            f"Cannot reach a Dask scheduler at {address} ({str(error) or 'no answer'}). "
+            "Check the address, or leave out --scheduler."
         ) from error
+
+
+async def _greet(address: str) -> None:
+    """A Client would wait for ever on a port that takes the connection and says nothing."""
+    from distributed import Security, comm
+
+    connecting = comm.connect(address, CONNECT_TIMEOUT_S, **Security().get_connection_args("client"))
+    connection = await asyncio.wait_for(connecting, CONNECT_TIMEOUT_S)
+    await connection.close()
 
 
 def _stream(

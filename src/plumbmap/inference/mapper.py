@@ -19,7 +19,7 @@ from plumbmap.grid import Grid, Window, apply
 from plumbmap.inference.tile import Layers, Tile, TileModel
 from plumbmap.models import familiarity
 from plumbmap.models.model import Model
-from plumbmap.models.reading import as_trained, channels
+from plumbmap.models.reading import as_trained, channels, prepared
 from plumbmap.notices import warn
 from plumbmap.scenes.scene import Scene
 from plumbmap.scenes.source import spread
@@ -27,14 +27,28 @@ from plumbmap.settings import PredictSettings
 
 MIXED_ABOVE_PX = 8_000_000
 """Below this, bfloat16 would save under a second, which is not worth a map that differs between machines."""
+FAMILIARITY_WINDOWS = 6
+SMALLEST_TILE_PX = 16
+SAMPLED_TILE_SHRINK = 1.5
+"""Tiles that take many passes are slow, and smaller ones are shared out more evenly."""
+SAMPLES_A_TILE = 16
+"""A tile of full size has room for this many samples; with more, its area shrinks in proportion."""
+RESAMPLING_MARGIN_PX = 2
+STRIP_ROWS = 64
+STRIP_ROWS_PER_HALO_PX = 16
+"""So that little of the work on a strip is on its halo."""
 
 
 class Mask(Protocol):
+    """Ground that is marked."""
+
     def read(self, window: Window) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Mapper:
+    """A model set up for one scene."""
+
     given: Scene
     """With the model's bands, on the input's own grid."""
     working: Scene
@@ -46,7 +60,9 @@ class Mapper:
 
     @classmethod
     def plan(cls, scene: Scene, model: Model, settings: PredictSettings) -> Mapper:
-        description, inputs = model.description, model.description.inputs
+        """Fit the scene to the model, and judge how far the model can be trusted on it."""
+        description = model.description
+        inputs = description.inputs
         if settings.layers and description.network.uncertainty == "none":
             raise InputError("The sample layers need a model with uncertainty; this one has --uncertainty none.")
         working = as_trained(scene, description)
@@ -59,34 +75,40 @@ class Mapper:
         variant = description.variant(len(working.names))
         if not variant.calibration.pixels:
             warn("The model was never calibrated, so its probabilities and extents promise nothing.")
-        squares = np.stack([channels(working, inputs, window) for window in spread(working.grid, 6)])
+        squares = np.stack([channels(working, inputs, window) for window in spread(working.grid, FAMILIARITY_WINDOWS)])
         share = familiarity.unfamiliar_share(familiarity.describe(squares, inputs), variant.familiar)
-        if (trust := familiarity.trust(share)) < 1:
+        trust = familiarity.trust(share)
+        if trust < 1:
             warn(
                 "%.0f%% of %s looks unlike the model's training data. Confidence has been lowered and the extents "
                 "widened. Check the units and the bands, or adapt the model with local labels.",
-                100 * share, scene.label,
-            )  # fmt: skip
+                100 * share,
+                scene.label,
+            )
         passes = settings.samples if description.network.sampled else 1
         mixed = not settings.float32 and passes * math.prod(working.grid.shape) > MIXED_ABOVE_PX
-        return cls(
-            working.on(scene.grid), working, TileModel(model, variant.calibration, trust, settings, mixed), share
-        )
+        tile_model = TileModel(model, variant.calibration, trust, settings, mixed)
+        return cls(working.on(scene.grid), working, tile_model, share)
 
     @property
     def grid(self) -> Grid:
+        """That of the input, and of the layers."""
         return self.given.grid
 
     @property
     def tile_size(self) -> int:
         """Smaller than asked for where the model reads finer pixels than the scene has, is wide, or keeps samples."""
-        settings, trunk = self.tile_model.settings, self.tile_model.model.network.trunk
-        shrink = max(self.grid.pixel_size / self.working.grid.pixel_size, 2 / trunk.shrink)
-        if self.tile_model.model.description.network.sampled:  # slow tiles, which must be shared out evenly
-            shrink = max(shrink, 1.5)
-        return max(int(settings.tile / max(shrink, (settings.samples / 16) ** 0.5 * bool(settings.layers))), 16)
+        settings = self.tile_model.settings
+        network = self.tile_model.model.network
+        shrinks = [self.grid.pixel_size / self.working.grid.pixel_size, 2 / network.trunk.shrink]
+        if network.architecture.sampled:
+            shrinks.append(SAMPLED_TILE_SHRINK)
+        if settings.layers:
+            shrinks.append((settings.samples / SAMPLES_A_TILE) ** 0.5)
+        return max(int(settings.tile / max(shrinks)), SMALLEST_TILE_PX)
 
     def __call__(self, windows: Sequence[Window]) -> list[Layers]:
+        """The layers of each window. Those without data never reach the network."""
         read = [self._read(window) for window in windows]
         mapped = iter(self.tile_model([tile for tile, valid in read if valid.any()]))
         return [
@@ -97,33 +119,35 @@ class Mapper:
     def _read(self, window: Window) -> tuple[Tile, np.ndarray]:
         """What the network needs for a window, and where the window has data."""
         trunk = self.tile_model.model.network.trunk
-        part, grid = self.grid.part(window), self.working.grid
-        same = grid.aligned(self.grid)
-        wanted = grid.covering(part).grown(2 * (not same))
+        grid = self.working.grid
+        part = self.grid.part(window)
+        aligned = grid.aligned(self.grid)
+        wanted = grid.covering(part).grown(0 if aligned else RESAMPLING_MARGIN_PX)
         # Every tile lies on one lattice and has the network's whole reach around it, so that tiling leaves no trace.
-        kept, source = (
-            wanted.grown(halo).snapped(trunk.stride).overlap(grid.window.snapped(trunk.stride))
-            for halo in (0, trunk.halo)
-        )
+        whole = grid.window.snapped(trunk.stride)
+        kept = wanted.snapped(trunk.stride).overlap(whole)
+        source = wanted.grown(trunk.halo).snapped(trunk.stride).overlap(whole)
         image, valid = self._image(source)
-        top, left = kept.row - source.row, kept.col - source.col
-        trim = top, left, source.height - kept.height - top, source.width - kept.width - left
-        if same:
+        top = kept.row - source.row
+        left = kept.col - source.col
+        trim = (top, left, source.height - kept.height - top, source.width - kept.width - left)
+        if aligned:
             valid = wanted.cut(valid, source)
             return Tile(image, trim, partial(wanted.cut, outer=kept)), valid  # type: ignore[arg-type]
         return Tile(image, trim, _resampler(grid.part(kept), part)), np.isfinite(self.given.read(window)[0])
 
     def _image(self, window: Window) -> tuple[Tensor, np.ndarray]:
         """The channels as the network takes them, made in strips that stay in the processor's cache; and validity."""
-        inputs, dtype = self.tile_model.model.description.inputs, self.tile_model.predictor.dtype
-        values = self.working.read(outer := window.grown(inputs.halo))
+        inputs = self.tile_model.model.description.inputs
+        dtype = self.tile_model.predictor.dtype
+        outer = window.grown(inputs.halo)
+        values = self.working.read(outer)
         image = torch.empty((1, inputs.channels, *window.shape), dtype=dtype, memory_format=torch.channels_last)
-        rows = 64 + 16 * inputs.halo
+        rows = STRIP_ROWS + STRIP_ROWS_PER_HALO_PX * inputs.halo
         for row in range(0, window.height, rows):
             strip = Window(window.row + row, window.col, rows, window.width).overlap(window)
-            around = strip.grown(inputs.halo)
-            prepared = strip.cut(inputs.prepare(around.cut(values, outer), self.working.names), around)
-            for target, channel in zip(image[0, :, row : row + rows], torch.from_numpy(prepared).to(dtype)):
+            strip_channels = prepared(values, outer, self.working.names, inputs, strip)
+            for target, channel in zip(image[0, :, row : row + rows], torch.from_numpy(strip_channels).to(dtype)):
                 target.copy_(channel)  # quicker than all channels at once
         return image, np.isfinite(window.cut(values[0], outer))
 
@@ -142,6 +166,7 @@ class Mapper:
 
 
 def _resampler(source: Grid, target: Grid) -> Callable[[Tensor], Tensor]:
+    """Bilinear, from a batch on one grid to another in the same CRS."""
     centres = np.indices(target.shape)[::-1].transpose(1, 2, 0) + 0.5
     where = apply(~source.transform @ target.transform, centres) / source.shape[::-1] * 2 - 1
     grid = torch.from_numpy(where.astype(np.float32))[None]

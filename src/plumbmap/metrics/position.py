@@ -9,7 +9,8 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from plumbmap.geometry.shapes import simple_parts
+from plumbmap.geometry.projection import short_segments
+from plumbmap.geometry.shapes import expand, simple_parts
 from plumbmap.io.vectors import crs_of, geometries
 
 MOST_POINTS = 1_000_000
@@ -19,12 +20,12 @@ def in_metres(layers: Sequence[gpd.GeoDataFrame | gpd.GeoSeries]) -> list[np.nda
     """The layers' geometries in one projection that is true to scale around the first, if they are on the earth."""
     if crs_of(layers[0]) is None or layers[0].crs.geodetic_crs is None:
         return [geometries(layer) for layer in layers]
-    geodetic = layers[0].crs.geodetic_crs
-    lon, lat = np.median(layers[0].geometry.to_crs(4326).get_coordinates(), axis=0)
-    local = CRS(
-        proj="stere", lon_0=lon, lat_0=lat, a=geodetic.ellipsoid.semi_major_metre, b=geodetic.ellipsoid.semi_minor_metre
-    )
-    return [geometries(layer.to_crs(layers[0].crs).to_crs(local)) for layer in layers]
+    first = layers[0]
+    ellipsoid = first.crs.geodetic_crs.ellipsoid
+    lon, lat = np.median(first.geometry.to_crs(4326).get_coordinates(), axis=0)
+    local = CRS(proj="stere", lon_0=lon, lat_0=lat, a=ellipsoid.semi_major_metre, b=ellipsoid.semi_minor_metre)
+    dense = [gpd.GeoSeries(short_segments(geometries(layer), crs_of(layer)), crs=layer.crs) for layer in layers]
+    return [geometries(layer.to_crs(first.crs).to_crs(local)) for layer in dense]
 
 
 def _outlines(shapes: np.ndarray) -> np.ndarray:
@@ -32,17 +33,20 @@ def _outlines(shapes: np.ndarray) -> np.ndarray:
 
 
 def _points(outlines: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """Points at even steps along the outlines, with the row of each."""
     lines, rows = simple_parts(outlines)
-    lines, rows = lines[shapely.length(lines) > 0], rows[shapely.length(lines) > 0]
-    counts = np.ceil(shapely.length(lines) / max(step, shapely.length(lines).sum() / MOST_POINTS)).astype(int)
-    line = np.repeat(np.arange(len(lines)), counts)
-    fraction = (np.arange(len(line)) - (np.cumsum(counts) - counts)[line] + 0.5) / counts[line]
+    lengths = shapely.length(lines)
+    step = max(step, lengths.sum() / MOST_POINTS)
+    counts = np.ceil(lengths / step).astype(int)
+    line, place = expand(counts)
+    fraction = (place + 0.5) / counts[line]
     return shapely.line_interpolate_point(lines[line], fraction, normalized=True), rows[line]
 
 
 def distances(shapes: np.ndarray, reference: np.ndarray, step: float, by_row: bool) -> tuple[np.ndarray, ...]:
     """Distances at even steps, both ways if ``by_row``; and reference points, with the row that should hold each."""
-    ours, theirs = _outlines(shapes), _outlines(reference)
+    ours = _outlines(shapes)
+    theirs = _outlines(reference)
     points, rows = _points(ours, step)
     if by_row:
         truth, truth_rows = _points(theirs, step)
@@ -54,15 +58,19 @@ def distances(shapes: np.ndarray, reference: np.ndarray, step: float, by_row: bo
 
 def line_iou(shapes: np.ndarray, reference: np.ndarray, width: float) -> float:
     """Lines count as strips of ``width``, polygons as themselves."""
-    a, b = (
-        shapely.union_all(shapely.buffer(shapely.make_valid(s), np.where(shapely.get_dimensions(s) == 2, 0, width / 2)))
-        for s in (shapes, reference)
-    )
-    shared = (a & b).area
-    return float(shared / (a.area + b.area - shared))
+    ours = _covered(shapes, width)
+    theirs = _covered(reference, width)
+    shared = (ours & theirs).area
+    return float(shared / (ours.area + theirs.area - shared))
+
+
+def _covered(shapes: np.ndarray, width: float) -> shapely.Geometry:
+    margins = np.where(shapely.get_dimensions(shapes) == 2, 0, width / 2)
+    return shapely.union_all(shapely.buffer(shapely.make_valid(shapes), margins))
 
 
 def scores(shapes: np.ndarray, band: np.ndarray, reference: np.ndarray, step: float, by_row: bool) -> dict[str, float]:
+    """The distances to the reference, how much of it the bands hold, and their width against the RMS error."""
     gaps, truth, rows = distances(shapes, reference, step, by_row)
     shapely.prepare(band)
     half_width = np.nansum(shapely.area(band)) / (2 * np.nansum(shapely.length(shapes)))

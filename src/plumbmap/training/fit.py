@@ -1,53 +1,52 @@
-"""Training a model on cells: the schedule, early stopping, checkpoints and calibration."""
+"""From labelled cells to a calibrated model."""
 
 from __future__ import annotations
 
-import json
-import time
+import copy
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
-import torch
 
-from plumbmap.files import write_whole
 from plumbmap.models import familiarity
 from plumbmap.models.model import Description, Model, Variant
 from plumbmap.networks.network import Network, choose_device
 from plumbmap.networks.sampling import Predictor
 from plumbmap.notices import warn
-from plumbmap.progress import bar, log
 from plumbmap.settings import TrainSettings
+from plumbmap.training.adaptation import beats, in_context
 from plumbmap.training.cache import Cache
-from plumbmap.training.calibration import best_fit, calibrate, held_out_scores, histograms, log_loss
 from plumbmap.training.crops import Batch, Crops, Patch
 from plumbmap.training.dataset import Cell
+from plumbmap.training.held_out import calibrate, held_out_scores, histograms, iou, log_loss, platt_scaling
 from plumbmap.training.losses import Loss
-from plumbmap.training.trainer import Trainer, cosine, section
+from plumbmap.training.stopping import train_to_best
+from plumbmap.training.trainer import Trainer
 
-CHECKS = 12
 CACHE_BYTES = 1.5 * 2**30
+PASSES = 40
+FEWEST_STEPS = 600
 MOST_STEPS = 10_000
-BATCH_PIXELS = 12 * 128**2
-
-
-@dataclass
-class Progress:
-    """What a checkpoint holds beside tensors."""
-
-    history: list[dict[str, float]] = field(default_factory=list)
-    seconds: float = 0.0
-
-    @property
-    def checks_since_best(self) -> int:
-        return int(np.argmin([check["held_out_loss"] for check in reversed(self.history)])) if self.history else 0
+SMALLEST_CROP_PX = 64
+USUAL_CROP_PX = 128
+USUAL_CROPS = 12
+LARGE_CROP_PX = 192
+"""For networks that look further than a usual crop reaches."""
+LARGE_CROPS = 8
+AVERAGINGS = 25
+"""The weights are averaged over one part in this many of the steps."""
+SHORTEST_AVERAGING_STEPS = 5
+MOST_CHECKED_CELLS = 64
+CHECK_SAMPLES = 2
+CALIBRATION_SAMPLES = 16
+FAMILIARITY_BATCHES = 40
 
 
 def default_steps(cells: Sequence[Cell]) -> int:
     """Forty passes over the data, within bounds."""
-    return int(np.clip(40 * sum(cell.pixels for cell in cells) / BATCH_PIXELS, 600, MOST_STEPS))
+    steps = PASSES * sum(cell.pixels for cell in cells) / (USUAL_CROPS * USUAL_CROP_PX**2)
+    return int(np.clip(steps, FEWEST_STEPS, MOST_STEPS))
 
 
 def fit(
@@ -57,74 +56,47 @@ def fit(
     held: Sequence[Cell],
     settings: TrainSettings,
     checkpoint: Path,
+    *,
+    adapting: bool = False,
 ) -> tuple[Model, dict[str, object]]:
-    """Train, keep the weights that did best on the held-out cells, and calibrate there. Returns a summary too."""
-    inputs, classes = description.inputs, len(description.classes)
-    patch = Cache(lambda cell: cell.patch(inputs, description.classes), CACHE_BYTES)
-    anchors = np.concatenate([np.insert(cell.anchors, 0, i, axis=1) for i, cell in enumerate(training)])
-    largest = 192 if network.trunk.halo > 128 else 128
-    size = int(np.clip(np.median([max(cell.window.shape) for cell in training]) // 64 * 32, 64, largest))
-    count = 8 if size > 128 else 12
-    crops = Crops(lambda i: patch(training[i]), anchors, inputs, size, count, size // 2, settings.coarsest)
+    """Train, keep the weights that did best on the held-out cells, and calibrate there. Returns a summary too.
+
+    When ``adapting``, the network and its description are a finished model, which is returned unless it is beaten.
+    """
+    start = Model(description, copy.deepcopy(network).eval()) if adapting else None
+    classes = len(description.classes)
+    patch = Cache(lambda cell: cell.patch(description.inputs, description.classes), CACHE_BYTES)
+    crops = _crops(network, description, training, patch, settings.coarsest)
     steps = settings.steps or default_steps(training)
     trainer = Trainer(
-        network, seed=settings.seed, data_size=sum(cell.pixels for cell in training), prior_std=settings.prior_std,
-        device=choose_device(settings.device), averaging_length=max(steps // 25, 5),
-    )  # fmt: skip
+        network,
+        seed=settings.seed,
+        data_size=sum(cell.pixels for cell in training),
+        prior_std=settings.prior_std,
+        device=choose_device(settings.device),
+        averaging_length=max(steps // AVERAGINGS, SHORTEST_AVERAGING_STEPS),
+        adapting=adapting,
+    )
+    held_patch = patch
+    if adapting:
+        held_patch = Cache(partial(in_context, description=description, halo=network.trunk.halo), CACHE_BYTES)
+        held_patch.limit = patch.limit = CACHE_BYTES / 2
+    checked = held[:: len(held) // MOST_CHECKED_CELLS + 1]
 
     def held_out_loss() -> float:
-        counts = histograms(Predictor(trainer.averaged, classes, 2), map(patch, held[:: len(held) // 64 + 1])).sum(0)
-        return log_loss(counts, *best_fit(counts))
+        counts = histograms(Predictor(trainer.averaged, classes, CHECK_SAMPLES), map(held_patch, checked)).sum(0)
+        return log_loss(counts, platt_scaling(counts))
 
     loss = Loss(classes, settings.loss or "both", smooth=network.architecture.name == "compact")
-    progress = _train(trainer, crops, loss, held_out_loss, steps, settings, checkpoint)
-    model, scores = calibrated(trainer.averaged, description, lambda: map(patch, held), crops)
-    return model, {"steps": trainer.steps, "history": progress.history, "held_out": scores}
-
-
-def _train(
-    trainer: Trainer,
-    crops: Crops,
-    loss: Loss,
-    held_out_loss: Callable[[], float],
-    steps: int,
-    settings: TrainSettings,
-    checkpoint: Path,
-) -> Progress:
-    """Leaves the best weights in ``trainer.averaged``."""
-    progress, best = Progress(), {}
-    if checkpoint.exists():
-        state = safetensors.torch.load(checkpoint.read_bytes())
-        progress, best = Progress(**json.loads(state["progress"].numpy().tobytes())), section(state, "best")
-        trainer.restore(state)
-    start = time.perf_counter() - progress.seconds
-    budget = 60 * (settings.minutes or np.inf)
-
-    def done() -> float:
-        return max(trainer.steps / steps, (time.perf_counter() - start) / budget)
-
-    def rates(until: float) -> Iterator[float]:
-        while True:
-            yield cosine(done())
-            advance()
-            if done() >= until:
-                return
-
-    with bar("Training", steps - trainer.steps) as advance:
-        while not progress.history or (done() < 1 and progress.checks_since_best < settings.patience):
-            training_loss = trainer.run(crops, loss, rates((len(progress.history) + 1) / CHECKS))
-            progress.history.append({"step": trainer.steps, "loss": training_loss, "held_out_loss": held_out_loss()})
-            progress.seconds = time.perf_counter() - start
-            log.info("Step %(step)d: loss %(loss).4f, held-out log loss %(held_out_loss).4f", progress.history[-1])
-            if progress.checks_since_best == 0:
-                best = {
-                    name: tensor.cpu().contiguous().clone() for name, tensor in trainer.averaged.state_dict().items()
-                }
-            state = trainer.state() | {f"best/{name}": tensor for name, tensor in best.items()}
-            state["progress"] = torch.tensor(list(json.dumps(vars(progress)).encode()), dtype=torch.uint8)
-            write_whole(checkpoint, safetensors.torch.save(state))
-    trainer.averaged.load_state_dict(best)
-    return progress
+    history = train_to_best(trainer, crops, loss, held_out_loss, steps, settings, checkpoint)
+    summary: dict[str, object] = {"steps": trainer.steps, "history": history}
+    held_patches = partial(map, held_patch, held)
+    if start is None:
+        model, scores = calibrated(trainer.averaged, description, held_patches, crops)
+        return model, summary | {"held_out": scores}
+    model, counts = _calibrate(trainer.averaged, description, held_patches, crops, CALIBRATION_SAMPLES)
+    model, comparison = _better(model, counts, start, held, held_patch)
+    return model, summary | comparison
 
 
 def calibrated(
@@ -132,22 +104,65 @@ def calibrated(
     description: Description,
     held: Callable[[], Iterator[Patch]],
     crops: Callable[[np.random.Generator], Batch],
-    samples: int = 16,
+    samples: int = CALIBRATION_SAMPLES,
 ) -> tuple[Model, dict[str, object]]:
     """The finished model, and its scores on the held-out patches."""
-    inputs, predictor = description.inputs, Predictor(network, len(description.classes), samples)
-    rng = np.random.default_rng(0)
-    images = np.concatenate([crops(rng).image.numpy() for _ in range(40)])
-    images = images[images[:, -1].any((1, 2))]  # the crops that kept their optional bands
-    variants, scores = {}, {}
-    for name, blank in {"full": [], **({"reduced": inputs.optional_channels} if inputs.optional else {})}.items():
-        counts = histograms(predictor, held(), blank)
-        images[:, blank] = 0
-        calibration = calibrate(counts)
-        variants[name] = Variant(
-            calibration=calibration, familiar=familiarity.fit(familiarity.describe(images, inputs))
-        )
-        scores[name] = held_out_scores(counts, calibration)
-    if not variants["full"].calibration.pixels:
+    model, counts = _calibrate(network, description, held, crops, samples)
+    calibration = model.description.full.calibration
+    if not calibration.pixels:
         warn("The held-out ground lacks the class or the background, so the model is not calibrated.")
-    return Model(description.model_copy(update=variants), network.cpu()), scores["full"]
+    return model, held_out_scores(counts, calibration)
+
+
+def _crops(network: Network, description: Description, cells: Sequence[Cell], patch: Cache, coarsest: float) -> Crops:
+    """About half as wide as a typical cell, in steps of 32 pixels."""
+    largest = LARGE_CROP_PX if network.trunk.halo > USUAL_CROP_PX else USUAL_CROP_PX
+    half_cell = np.median([max(cell.window.shape) for cell in cells]) / 2
+    size = int(np.clip(half_cell // 32 * 32, SMALLEST_CROP_PX, largest))
+    count = LARGE_CROPS if size > USUAL_CROP_PX else USUAL_CROPS
+    anchors = np.concatenate([np.insert(cell.anchors, 0, i, axis=1) for i, cell in enumerate(cells)])
+    return Crops(lambda i: patch(cells[i]), anchors, description.inputs, size, count, size // 2, coarsest)
+
+
+def _calibrate(
+    network: Network,
+    description: Description,
+    held: Callable[[], Iterator[Patch]],
+    crops: Callable[[np.random.Generator], Batch],
+    samples: int,
+) -> tuple[Model, np.ndarray]:
+    """The model, calibrated with and without its optional bands, and its held-out histogram with them."""
+    inputs = description.inputs
+    predictor = Predictor(network, len(description.classes), samples)
+    rng = np.random.default_rng(0)
+    images = np.concatenate([crops(rng).image.numpy() for _ in range(FAMILIARITY_BATCHES)])
+    images = images[images[:, -1].any((1, 2))]  # the crops that kept their optional bands
+
+    def variant(by_patch: np.ndarray) -> Variant:
+        return Variant(calibration=calibrate(by_patch), familiar=familiarity.fit(familiarity.describe(images, inputs)))
+
+    by_patch = histograms(predictor, held())
+    variants = {"full": variant(by_patch)}
+    if inputs.optional:
+        images[:, inputs.optional_channels] = 0
+        variants["reduced"] = variant(histograms(predictor, held(), inputs.optional_channels))
+    return Model(description.model_copy(update=variants), network.cpu()), by_patch.sum(0)
+
+
+def _better(
+    trained: Model, counts: np.ndarray, start: Model, held: Sequence[Cell], patch: Cache
+) -> tuple[Model, dict[str, object]]:
+    """The trained model if it beats the starting one on the held-out cells; and the scores of both."""
+    calibration = trained.description.full.calibration
+    old_calibration = start.description.variant(len(held[0].chip.scene.names)).calibration
+    predictor = Predictor(start.network, len(start.description.classes), CALIBRATION_SAMPLES)
+    old_counts = histograms(predictor, map(patch, held)).sum(0)
+    kept = not beats(counts, calibration, old_counts, old_calibration)
+    starting_model = {"iou": iou(old_counts, old_calibration), "kept": kept}
+    if not kept:
+        return trained, {"held_out": held_out_scores(counts, calibration), "starting_model": starting_model}
+    warn(
+        "Training did not beat the starting model on the held-out ground, so that model is saved unchanged. "
+        "Label more places, with both the class and its background, or allow more steps."
+    )
+    return start, {"held_out": held_out_scores(old_counts, old_calibration), "starting_model": starting_model}

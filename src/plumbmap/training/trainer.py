@@ -8,18 +8,29 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from plumbmap.networks.network import Network, mixed_precision
 from plumbmap.training.crops import Batch
 from plumbmap.training.losses import LossFunction
 
 PEAK_RATE = {"compact": 6e-3, "unet": 1e-3, "deeplab": 1e-3, "residual": 1.5e-3}
+WEIGHT_DECAY = 0.02
+ADAM_BETAS = (0.9, 0.99)
+LARGEST_GRADIENT_NORM = 2.0
+WARM_UP = 0.02
+"""The share of the steps in which the rate would rise from nothing to the peak."""
+FIRST_RATE_SHARE = 0.1
+LAST_RATE_SHARE = 0.02
+EARLY_AVERAGING_STEPS = 6
+"""Early on, the weights are averaged over one part in this many of the steps so far."""
 
 
 def cosine(done: float) -> float:
     """Share of the peak learning rate, ``done`` of the way through."""
-    return min(0.1 + done / 0.02, 1) * (0.02 + 0.49 * (1 + math.cos(math.pi * min(done, 1))))
+    rise = min(FIRST_RATE_SHARE + done / WARM_UP, 1)
+    fall = LAST_RATE_SHARE + (1 - LAST_RATE_SHARE) / 2 * (1 + math.cos(math.pi * min(done, 1)))
+    return rise * fall
 
 
 class Trainer:
@@ -27,6 +38,9 @@ class Trainer:
 
     The KL term of variational weights is their sum divided by ``data_size``, the number of training pixels. Each step's
     randomness follows from the seed and the step's number, so a resumed run equals an unbroken one.
+
+    ``adapting`` is for a network that is trained already. It keeps its batch-norm statistics: those of small crops
+    of one scene, with their blank rims, would shift what every layer was tuned to.
     """
 
     def __init__(
@@ -38,21 +52,21 @@ class Trainer:
         prior_std: float,
         device: torch.device,
         averaging_length: int,
+        adapting: bool = False,
     ) -> None:
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.averaged = copy.deepcopy(self.network).eval().requires_grad_(False)
-        self.seed, self.data_size, self.prior_std, self.device, self.averaging_length = (
-            seed,
-            data_size,
-            prior_std,
-            device,
-            averaging_length,
-        )
+        self.seed = seed
+        self.data_size = data_size
+        self.prior_std = prior_std
+        self.device = device
+        self.averaging_length = averaging_length
+        self.adapting = adapting
         self.peak_rate = PEAK_RATE[network.architecture.name]
         decayed = [layer.conv.weight for layer in network.layers() if layer.log_std is None]
         others = [p for p in network.parameters() if not any(p is weight for weight in decayed)]
-        groups = [{"params": decayed, "weight_decay": 0.02}, {"params": others, "weight_decay": 0.0}]
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), foreach=True)
+        groups = [{"params": decayed, "weight_decay": WEIGHT_DECAY}, {"params": others, "weight_decay": 0.0}]
+        self.optimiser = torch.optim.AdamW(groups, betas=ADAM_BETAS, foreach=True)
         self.steps = 0
         self.generator = torch.Generator(device)
         for layer in network.layers():
@@ -61,14 +75,19 @@ class Trainer:
     def run(self, crops: Callable[[np.random.Generator], Batch], loss: LossFunction, rates: Iterable[float]) -> float:
         """Take one step for each rate, given as a share of the peak rate, and return the mean loss."""
         self.network.train()
-        tensors = [[t for t in n.state_dict().values() if t.is_floating_point()] for n in (self.averaged, self.network)]
+        for module in self.network.modules():
+            if self.adapting and isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        averages = _float_tensors(self.averaged)
+        weights = _float_tensors(self.network)
         losses = []
         for rate in rates:
             rng = np.random.default_rng([self.seed, self.steps])
             self.generator.manual_seed(int(rng.integers(2**62)))
             losses.append(self._step(crops(rng).to(self.device), loss, rate))
             self.steps += 1
-            torch._foreach_lerp_(tensors[0], tensors[1], max(1 / self.averaging_length, 6 / (self.steps + 5)))
+            early_share = EARLY_AVERAGING_STEPS / (self.steps + EARLY_AVERAGING_STEPS - 1)
+            torch._foreach_lerp_(averages, weights, max(1 / self.averaging_length, early_share))
         return float(np.mean(losses)) if losses else math.nan
 
     def _step(self, batch: Batch, loss: LossFunction, rate: float) -> float:
@@ -82,7 +101,7 @@ class Trainer:
             raise FloatingPointError(f"The loss is not finite at step {self.steps}; training stopped.")
         self.optimiser.zero_grad()
         total.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), LARGEST_GRADIENT_NORM, foreach=True)
         self.optimiser.step()
         return misfit.item()
 
@@ -95,6 +114,7 @@ class Trainer:
         return state
 
     def restore(self, state: dict[str, Tensor]) -> None:
+        """Go on from a `state`."""
         self.steps = int(state["steps"])
         self.network.load_state_dict(section(state, "network"))
         self.averaged.load_state_dict(section(state, "averaged"))
@@ -103,5 +123,10 @@ class Trainer:
         self.optimiser.load_state_dict(saved | {"state": {i: part for i, part in moments.items() if part}})
 
 
+def _float_tensors(network: Network) -> list[Tensor]:
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+
+
 def section(state: dict[str, Tensor], part: str) -> dict[str, Tensor]:
+    """The tensors whose names begin with ``part/``, without that."""
     return {name.removeprefix(f"{part}/"): tensor for name, tensor in state.items() if name.startswith(f"{part}/")}

@@ -30,7 +30,7 @@ class Fonts:
     @classmethod
     def covering(cls, texts: Iterable[str]) -> Fonts:
         """Looks through the machine's fonts only for characters that the base font lacks."""
-        base = FT2Font(font_manager.findfont(font_manager.FontProperties(BASE_FAMILY, "normal", "normal", "bold")))
+        base = FT2Font(font_manager.findfont(font_manager.FontProperties(family=BASE_FAMILY, weight="bold")))
         lacking = _absent(base, {c for text in texts for c in text if unicodedata.category(c)[0] not in "CZ"})
         fallbacks = []
         # Matplotlib's own list of fonts is cached on disk, and misses those that were installed since.
