@@ -11,11 +11,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import geopandas as gpd
 import pytest
+import shapely
 from brief import make_brief, small_radar
+from common import CRS, PLACE
 
 import plumbmap
-from plumbmap import InputError
+from plumbmap import InputError, synthetic
 from plumbmap.settings import RefineSettings
 
 ROOT = Path(__file__).parents[1]
@@ -110,6 +113,27 @@ def test_the_manuals_examples_run(code, tmp_path, monkeypatch):
     assert len(result.band) == len(result.layer("original")) == len(names["streams"].labels)
     assert len(result.stations) == result.summary["stations"]
     assert (tmp_path / "refined" / "evaluation" / "report.html").exists()
+
+
+def test_polygon_settings_take_a_path_or_a_frame(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    image = small_radar(Path("radar.tif"), size=192)
+    water = synthetic.flood(192, 2)[1].save("water.tif")
+    west = gpd.GeoSeries([shapely.box(*(PLACE @ (0, 192)), *(PLACE @ (48, 0)))], crs=CRS)
+    west.to_file("west.gpkg")
+    mapped = plumbmap.predict(image, "starter")
+    for within in (west, gpd.GeoDataFrame(geometry=west), Path("west.gpkg")):
+        scored = plumbmap.evaluate(mapped, water, None, within=within)
+        assert scored.summary["pixels"] == 192 * 48
+    assert scored.run["settings"]["within"] == str(tmp_path / "west.gpkg")
+
+    streams = synthetic.streams(128)
+    image = streams.image.save("streams.tif")
+    corner = gpd.GeoSeries([shapely.box(540_000, 3_949_970, 540_030, 3_950_000)], crs=streams.labels.crs)
+    refined = plumbmap.refine(image, streams.labels, withhold=corner, complete=west, rounds=1, steps=2, max_shift=10)
+    assert refined.run["inputs"]["withhold"] == refined.run["inputs"]["complete"] == ["in memory"]
+    with pytest.raises(InputError, match="in memory, so give them again"):
+        plumbmap.refine(image, streams.labels, settings=refined.folder / "run.json")
 
 
 PROGRAM = """\

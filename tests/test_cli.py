@@ -16,7 +16,8 @@ from common import CRS, PLACE
 
 import plumbmap
 from plumbmap import synthetic
-from plumbmap.cli import app, printing
+from plumbmap.cli import app
+from plumbmap.formatting import text
 
 
 @pytest.fixture(autouse=True)
@@ -53,12 +54,12 @@ def test_demo_then_inspect_refine_evaluate_and_compare_on_its_files():
 
     shown = run("evaluate refined plumbmap-demo/truth.gpkg").stdout
     error = summary_of("refined/evaluation", plumbmap.EvaluateSummary)["error"]
-    assert ["error", printing.text(error)] in [line.split() for line in shown.splitlines()]
+    assert ["error", text(error)] in [line.split() for line in shown.splitlines()]
 
     brief = "--vary method=none --fix max_shift=9 --seeds 1"
     shown = run(f"compare {inputs} --reference plumbmap-demo/truth.gpkg -o compared {brief}").stdout
     (row,) = summary_of("compared", plumbmap.CompareSummary)["table"]
-    assert ["method=none", printing.text(row["error"])] in [line.split()[:2] for line in shown.splitlines()]
+    assert ["method=none", text(row["error"])] in [line.split()[:2] for line in shown.splitlines()]
 
 
 def test_train_then_predict_and_evaluate():

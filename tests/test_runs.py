@@ -114,6 +114,23 @@ def test_a_worker_thread_warns_its_own_run_only():
         assert list(users.map(run, ["one", "two"])) == [["one"], ["two"]]
 
 
+def test_a_warning_from_a_tile_is_kept_across_a_resume(monkeypatch, tiles):
+    predict = Mapper.__call__
+
+    def warning_once(mapper, windows):
+        if not tiles:
+            notices.warn("The first tile is odd.")
+        return predict(mapper, windows)
+
+    monkeypatch.setattr(Mapper, "__call__", warning_once)
+    image = small_radar("radar.tif")
+    tiles.failing[2] = KeyboardInterrupt()
+    with pytest.raises(KeyboardInterrupt):
+        flood(image, "out", tile=32)
+    assert flood(image, "out", tile=32).warnings == ["The first tile is odd."]
+    assert len(tiles) == 4
+
+
 def test_a_rows_warnings_reach_its_own_record_and_the_tables(monkeypatch, tiles):
     open_for = plumbmap.api.predict.open_for
 

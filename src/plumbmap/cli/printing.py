@@ -11,6 +11,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from plumbmap.formatting import text
+
 if TYPE_CHECKING:
     from plumbmap.runs.result import Result
 
@@ -20,12 +22,6 @@ UNWRAPPED_WIDTH = 10_000
 MOST_ZONES = 20
 AREA_COLUMNS = 5
 """The zone, its three extents and its unobserved ground."""
-
-
-def text(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
-    return "-" if value is None else str(value)
 
 
 def without_controls(line: str) -> str:
