@@ -20,8 +20,7 @@ from plumbmap.runs import lock
 from plumbmap.runs.inputs import Input, described
 from plumbmap.runs.parts import Parts
 from plumbmap.runs.publishing import Publisher
-from plumbmap.runs.record import FORMAT, RECORD, Record, versions
-from plumbmap.runs.record import plain as plain
+from plumbmap.runs.record import FORMAT, RECORD, Record, plain, versions
 from plumbmap.runs.result import Result as Result
 from plumbmap.runs.resume import ResumeKey, WarningJournal
 from plumbmap.runs.timings import Timings
