@@ -16,10 +16,12 @@ from threadpoolctl import threadpool_limits
 
 import plumbmap
 from plumbmap import synthetic
-from plumbmap.alignment import evidence
-from plumbmap.alignment.displacement import Design, Displacement, cover
+from plumbmap.alignment.discs import cover
+from plumbmap.alignment.displacement import Design, Displacement
 from plumbmap.alignment.kernel import Kernel
 from plumbmap.alignment.layout import Layout, Roles
+from plumbmap.alignment.likelihood import offsets
+from plumbmap.alignment.propagation import Likelihoods, propagate
 from plumbmap.models.model import Model
 from plumbmap.models.packaged import STARTER
 from plumbmap.networks.architectures import widths_of
@@ -221,11 +223,9 @@ def posterior(given, sizes=(10**4, 10**5)):
             roles = Roles(none, none + 2, none > 0, none > 0)
             layout = Layout.build(shapes, shapes, roles, shapely.box(*shapely.total_bounds(shapes)), 12, 6.5, "auto")
             places, normals = layout.station_places, layout.stations.normals(layout.paths.xy)
-            profiles = np.broadcast_to(0.3 + np.exp(-((evidence.offsets(12, 0.5) - 3) ** 2) / 8), (len(places), 49))
+            profiles = np.broadcast_to(0.3 + np.exp(-((offsets(12, 0.5) - 3) ** 2) / 8), (len(places), 49))
             field = Displacement.prior(Design(places, normals, cover(places.xy), Kernel.initial(12), 4))
-            field = evidence.propagate(
-                field, evidence.Evidence(profiles, np.ones((0, 3, 3))), np.zeros(len(places), bool), 1
-            )
+            field = propagate(field, Likelihoods(profiles, np.ones((0, 3, 3))), np.zeros(len(places), bool), 1)
             return field.mean(places), field.sigma(places, normals)
 
         with threadpool_limits(1):

@@ -73,7 +73,8 @@ def test_a_scheduler_that_dies_or_never_answers_loses_no_tile(radar, tmp_path, m
     write = TileStore.write
     monkeypatch.setattr("plumbmap.inference.cluster.CONNECT_TIMEOUT_S", 1)
     options = {"tile": 64, "device": "cpu"}
-    with LocalCluster(1, 1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None) as doomed:
+    addresses = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **addresses) as doomed:
 
         def write_and_stop(store, window, layers):
             write(store, window, layers)

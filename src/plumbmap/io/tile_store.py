@@ -14,10 +14,12 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 from rasterio.io import MemoryFile
 
+from plumbmap.codes import NODATA
 from plumbmap.files import write_whole
 from plumbmap.gdal import GDAL_OPTIONS, opened
 from plumbmap.grid import Grid, Window
 
+BLOCK_PX = 512
 PLAIN_OVERVIEWS = {"COG_TMP_COMPRESSION": "NONE"}
 Colours = Mapping[int, tuple[int, int, int, int]]
 
@@ -35,31 +37,46 @@ class TileStore:
 
     @property
     def windows(self) -> list[Window]:
+        """Of all tiles, in reading order."""
         return self.grid.tiles(self.size)
 
     def path(self, window: Window) -> Path:
+        """A tile's file."""
         return self.folder / f"{window.row}-{window.col}.tif"
 
     def missing(self) -> list[Window]:
+        """The windows that are still to be written. Makes the folder for them."""
         self.folder.mkdir(parents=True, exist_ok=True)
         return [window for window in self.windows if not self.path(window).exists()]
 
     def write(self, window: Window, layers: Mapping[str, np.ndarray]) -> None:
+        """Store one of `windows`, with every layer."""
         stack = np.concatenate([layers[name] for name in self.bands])
+        profile = {
+            "driver": "GTiff",
+            "count": len(stack),
+            "height": window.height,
+            "width": window.width,
+            "dtype": "uint8",
+            "nodata": NODATA,
+            "transform": self.grid.part(window).transform,
+            "tiled": True,
+            "blockxsize": BLOCK_PX,
+            "blockysize": BLOCK_PX,
+            "interleave": "band",
+            "sparse_ok": True,
+        }
+        if self.compressed:
+            profile |= {"compress": "zstd", "zstd_level": 1}
         # Through memory, because GDAL does not report a write that fails as the file is closed.
         with MemoryFile() as memory:
-            with memory.open(
-                driver="GTiff", count=len(stack), height=window.height, width=window.width, dtype="uint8",
-                transform=self.grid.part(window).transform, tiled=True, interleave="band",
-                blockxsize=512, blockysize=512, nodata=255, sparse_ok=True,
-                **({"compress": "zstd", "zstd_level": 1} if self.compressed else {}),
-            ) as dataset:  # fmt: skip
+            with memory.open(**profile) as dataset:
                 dataset.write(stack)
             write_whole(self.path(window), memory.read())
 
     def read(self, name: str, window: Window) -> np.ndarray:
-        """Any window of a layer, as ``(band, row, col)``; 255 off the grid."""
-        values = np.full((self.bands[name], *window.shape), 255, np.uint8)
+        """Any window of a layer, as ``(band, row, col)``; NODATA off the grid."""
+        values = np.full((self.bands[name], *window.shape), NODATA, np.uint8)
         inside = window.overlap(self.grid.window).snapped(self.size)
         for row, col in np.ndindex(inside.height // self.size, inside.width // self.size):
             tile = Window(inside.row + row * self.size, inside.col + col * self.size, self.size, self.size)
@@ -71,7 +88,8 @@ class TileStore:
         return values
 
     def _indexes(self, name: str) -> range:
-        first = 1 + sum(list(self.bands.values())[: list(self.bands).index(name)])
+        place = list(self.bands).index(name)
+        first = 1 + sum(list(self.bands.values())[:place])
         return range(first, first + self.bands[name])
 
     def publish(self, name: str, path: Path, descriptions: Sequence[str], colours: Colours | None = None) -> None:
@@ -101,17 +119,15 @@ class TileStore:
         for number, (index, description) in enumerate(zip(self._indexes(name), descriptions), 1):
             band = SubElement(root, "VRTRasterBand", dataType="Byte", band=str(number))
             SubElement(band, "Description").text = description
-            SubElement(band, "NoDataValue").text = "255"
+            SubElement(band, "NoDataValue").text = str(NODATA)
             if colours:
                 SubElement(band, "ColorInterp").text = "Palette"
                 table = SubElement(band, "ColorTable")
                 for code in range(max(colours) + 1):
                     SubElement(table, "Entry", {f"c{i}": str(c) for i, c in enumerate(colours[code], 1)})
             for window in self.windows:
-                source, size = (
-                    SubElement(band, "SimpleSource"),
-                    {"xSize": str(window.width), "ySize": str(window.height)},
-                )
+                source = SubElement(band, "SimpleSource")
+                size = {"xSize": str(window.width), "ySize": str(window.height)}
                 SubElement(source, "SourceFilename", relativeToVRT="1").text = self.path(window).name
                 SubElement(source, "SourceBand").text = str(index)
                 SubElement(source, "SrcRect", size, xOff="0", yOff="0")

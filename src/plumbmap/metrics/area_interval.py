@@ -12,21 +12,26 @@ import math
 import numpy as np
 
 LEVEL = 0.9
+LARGEST_ERROR = 100.0
+"""In logits: the most that a model file holds."""
 
 
 def _moments(area: np.ndarray, probability: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The expected area, and its change for a shift of one in every logit."""
     return area @ probability, area @ (probability * (1 - probability))
 
 
 def interval(area: np.ndarray, probability: np.ndarray, error: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Expected area and its bounds, given the area (last axis) that has each probability."""
-    expected, doubt = _moments(area, probability)
-    return expected, np.maximum(expected - error * doubt, 0), np.minimum(expected + error * doubt, area.sum(-1))
+    expected, sensitivity = _moments(area, probability)
+    low = np.maximum(expected - error * sensitivity, 0)
+    high = np.minimum(expected + error * sensitivity, area.sum(-1))
+    return expected, low, high
 
 
 def fit_error(area: np.ndarray, probability: np.ndarray, truth: np.ndarray) -> float | None:
     """The split-conformal error for LEVEL, from one row a held-out chip. None if there are too few chips."""
-    expected, doubt = _moments(area, probability)
-    needed = np.sort(np.abs(truth - expected) / np.maximum(doubt, 1e-9))
+    expected, sensitivity = _moments(area, probability)
+    needed = np.sort(np.abs(truth - expected) / np.maximum(sensitivity, 1e-9))
     rank = math.ceil(LEVEL * (len(needed) + 1))
-    return min(float(needed[rank - 1]), 100.0) if rank <= len(needed) else None
+    return min(float(needed[rank - 1]), LARGEST_ERROR) if rank <= len(needed) else None

@@ -22,7 +22,8 @@ def sieved(store: TileStore, smallest: int, window: Window) -> Layers:
     outer = window.grown(smallest)
     around = store.read("extent", outer)[0]
     layers = {name: store.read(name, window) for name in store.bands}
-    before, after = window.cut(around, outer), np.zeros(window.shape, np.uint8)
+    before = window.cut(around, outer)
+    after = np.zeros(window.shape, np.uint8)
     for level in (POSSIBLE, LIKELY, SURE):
         patches, _ = ndimage.label((around >= level) & (around <= SURE))
         inner = window.cut(patches, outer)

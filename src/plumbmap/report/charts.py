@@ -47,7 +47,7 @@ def chart(
         axes.set_title(title, loc="left", weight="bold", y=1)
         axes.set_ylim(bottom=min(axes.dataLim.ymin, 0))
         axes.locator_params("y", nbins=5)
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=isinstance(rows[0][x], int)))
         axes.grid(axis="y", color="#dde1e8")
         axes.legend(frameon=False)
         svg = io.BytesIO()

@@ -12,11 +12,14 @@ class Cache:
     """Calls ``load`` and keeps the most recently used results, up to ``limit`` bytes."""
 
     def __init__(self, load: Callable[[Any], Any], limit: float) -> None:
-        self.load, self.limit, self.size = load, limit, 0
+        self.load = load
+        self.limit = limit
+        self.size = 0
         self.kept: OrderedDict[Hashable, Any] = OrderedDict()
         self.lock = threading.Lock()
 
     def __call__(self, key: Hashable) -> Any:
+        """Safe between threads, though two may load one key at once."""
         with self.lock:
             if key in self.kept:
                 self.kept.move_to_end(key)
@@ -27,5 +30,6 @@ class Cache:
                 self.kept[key] = value
                 self.size += value.nbytes
             while self.size > self.limit:
-                self.size -= self.kept.popitem(last=False)[1].nbytes
+                _, oldest = self.kept.popitem(last=False)
+                self.size -= oldest.nbytes
         return value

@@ -14,6 +14,7 @@ from plumbmap.training.crops import Batch
 
 LossFunction = Callable[[Tensor, Batch], Tensor]
 MIXES = {"entropy": (1.0, 0.0), "dice": (0.0, 1.0), "both": (1.0, 0.5)}
+"""The shares of cross-entropy and of Dice."""
 RIPPLE_SHARE = 0.5
 
 
@@ -32,6 +33,20 @@ def ripple(logits: Tensor) -> Tensor:
     return F.avg_pool2d(F.pixel_unshuffle(detail, 2), 4).square().mean()
 
 
+def dice(p: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    """1 - (2 sum(p t) + 1) / (sum(p + t) + 1) over the whole batch, averaged over the classes."""
+    shared = (p * target * weight).sum((0, 2, 3))
+    both = ((p + target) * weight).sum((0, 2, 3))
+    return (1 - (2 * shared + 1) / (both + 1)).mean()
+
+
+def with_missed(target: Tensor, p: Tensor, p_background: Tensor, label_noise: Tensor) -> Tensor:
+    """Doubtful background takes the chance that it really is the class, given that it was labelled otherwise."""
+    missed = p * label_noise
+    missed = missed / (missed.sum(1, keepdim=True) + p_background + 1e-9)
+    return target + (1 - target.sum(1, keepdim=True)) * missed
+
+
 @dataclass(frozen=True)
 class Loss:
     """Outputs past the first ``classes`` are independent yes-or-no maps, and always take cross-entropy."""
@@ -39,24 +54,24 @@ class Loss:
     classes: int
     mix: str = "entropy"
     smooth: bool = False
+    """Whether to add the penalty on `ripple`."""
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
+        """The weighted mean over the batch's pixels."""
         entropy_share, dice_share = MIXES[self.mix]
-        weight, n = batch.weight, self.classes
+        weight = batch.weight
+        n = self.classes
         targets = torch.where(weight > 0, batch.target, 0)
-        log_p, target = class_log_probabilities(logits[:, :n]), targets[:, :n]
+        target = targets[:, :n]
+        log_p = class_log_probabilities(logits[:, :n])
         p = log_p[:, 1:].exp()
         if batch.label_noise.any():
-            # Doubtful background takes the chance that it really is the class, given that it was labelled otherwise.
-            missed = p.detach() * batch.label_noise
-            missed = missed / (missed.sum(1, keepdim=True) + log_p[:, :1].detach().exp() + 1e-9)
-            target = target + (1 - target.sum(1, keepdim=True)) * missed
+            target = with_missed(target, p.detach(), log_p[:, :1].detach().exp(), batch.label_noise)
         per_pixel = entropy_share * cross_entropy(log_p, target)
         if logits.shape[1] > n:
             extra = F.binary_cross_entropy_with_logits(logits[:, n:], targets[:, n:], reduction="none")
             per_pixel = per_pixel + extra.sum(1, keepdim=True)
         loss = (per_pixel * weight).sum() / weight.sum().clamp(min=1)
         if dice_share:
-            shared, both = ((x * weight).sum((0, 2, 3)) for x in (p * target, p + target))
-            loss = loss + dice_share * (1 - (2 * shared + 1) / (both + 1)).mean()
+            loss = loss + dice_share * dice(p, target, weight)
         return loss + RIPPLE_SHARE * ripple(logits) if self.smooth else loss

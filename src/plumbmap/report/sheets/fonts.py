@@ -24,7 +24,7 @@ NO_SCRIPT = ("Zyyy", "Zinh", "Zzzz")
 class Fonts:
     """Font files that together write some texts, and the characters that no installed font has."""
 
-    fallbacks: tuple[FT2Font, ...]
+    fallbacks: tuple[str, ...]
     lacking: frozenset[str]
 
     @classmethod
@@ -37,8 +37,8 @@ class Fonts:
         for path in sorted(font_manager.findSystemFonts(), key=_preference) if lacking else ():
             font = _scalable(path)
             if font and (rest := _absent(font, lacking)) != lacking:
-                font_manager.fontManager.addfont(path)
-                fallbacks.append(font)
+                _register(path)
+                fallbacks.append(path)
                 lacking = rest
             if not lacking:
                 break
@@ -47,9 +47,9 @@ class Fonts:
     @property
     def style(self) -> dict[str, Any]:
         """Matplotlib's settings. A PDF can hold only TrueType outlines as type 42; type 3 takes any."""
-        true_type = all(Path(str(font.fname)).suffix.lower() == ".ttf" for font in self.fallbacks)
+        true_type = all(Path(path).suffix.lower() == ".ttf" for path in self.fallbacks)
         return {
-            "font.family": [BASE_FAMILY, *(font.family_name for font in self.fallbacks)],
+            "font.family": [BASE_FAMILY, *map(_family, self.fallbacks)],
             "pdf.fonttype": 42 if true_type else 3,
         }
 
@@ -67,6 +67,20 @@ class Fonts:
                 "Some characters on the printed maps have no font on this machine. Install %s, and run again.",
                 " and ".join(families),
             )
+
+
+def _family(path: str) -> str:
+    """A name of our own, so that the caller's figures find the fonts that they found before."""
+    return f"plumbmap {Path(path).name}"
+
+
+def _register(path: str) -> None:
+    """The one file serves for bold text too."""
+    known = font_manager.fontManager.ttflist
+    for weight in (400, 700):
+        entry = font_manager.FontEntry(fname=path, name=_family(path), weight=weight, size="scalable")
+        if entry not in known:
+            known.append(entry)
 
 
 def _absent(font: FT2Font, characters: set[str]) -> set[str]:

@@ -25,6 +25,8 @@ LONGEST_SCALE_BAR_MM = 50
 MOST_ROWS = 16
 """Of legend entries and zones together."""
 MOST_SOURCE_LINES = 3
+CELL_DECIMALS = 4
+"""More would not fit the table's columns."""
 AREA_HEADINGS = {"minimum": "Min.", "best": "Best", "maximum": "Max.", "unobserved": "Unseen"}
 PRODUCT_NAME = re.compile(r"([!-~]{18})[!-~]{4,}([!-~]{16})")
 """A word so long that only its two ends are printed."""
@@ -92,14 +94,18 @@ def _draw_areas(column: _Column, sheet: Sheet, most_zones: int) -> None:
     keys = [f"{name}_{unit}" for name in AREA_HEADINGS]
     column.heading(f"{shortened(sheet.subject, 20)} area ({sheet.unit_label})")
     column.row("", list(AREA_HEADINGS.values()), "bold")
-    column.row("Whole scene", [formatting.text(total[key]) for key in keys], "bold")
+    column.row("Whole scene", [_cell(total[key]) for key in keys], "bold")
     for zone in sorted(zones, key=lambda row: -row[f"maximum_{unit}"])[:most_zones]:
-        column.row(zone["zone"], [formatting.text(zone[key]) for key in keys], "normal")
+        column.row(zone["zone"], [_cell(zone[key]) for key in keys], "normal")
     if f"low90_{unit}" in total:
         low = formatting.text(total[f"low90_{unit}"])
         high = formatting.text(total[f"high90_{unit}"])
         column.y -= 1
         column.paragraph(f"90% interval for the whole: {low} to {high}.")
+
+
+def _cell(area: float) -> str:
+    return formatting.text(round(area, CELL_DECIMALS))
 
 
 def _draw_scale_bar(page: Page, grid: Grid, metres_per_mm: float) -> None:
