@@ -108,7 +108,7 @@ def test_product_folders_with_masks_and_bursts(tmp_path, valley, flooded, provid
 
 def test_an_unfamiliar_scene_lowers_confidence_and_says_so(flooded):
     stripes = -12 + 11 * np.sign(np.sin(np.arange(128) * 2.0)) + np.random.default_rng(0).normal(0, 0.3, (2, 128, 128))
-    stripes[1] -= 7
+    stripes[1] -= 4  # two equal bands would be refused as one polarisation twice
     result = plumbmap.flood((stripes, PLACE, CRS))
     assert result.summary["trust"] < 0.5 and result.confidence.max() < 90
     assert "unlike the model" in (result.folder / "report.html").read_text("utf-8")
