@@ -18,7 +18,7 @@ import plumbmap
 from plumbmap import synthetic
 from plumbmap.alignment.discs import cover
 from plumbmap.alignment.displacement import Design, Displacement
-from plumbmap.alignment.kernel import Kernel
+from plumbmap.alignment.kernel import OWN_GROUND, Hyperprior
 from plumbmap.alignment.layout import Layout, Roles
 from plumbmap.alignment.likelihood import offsets
 from plumbmap.alignment.propagation import Likelihoods, propagate
@@ -224,7 +224,9 @@ def posterior(given, sizes=(10**4, 10**5)):
             layout = Layout.build(shapes, shapes, roles, shapely.box(*shapely.total_bounds(shapes)), 12, 6.5, "auto")
             places, normals = layout.station_places, layout.stations.normals(layout.paths.xy)
             profiles = np.broadcast_to(0.3 + np.exp(-((offsets(12, 0.5) - 3) ** 2) / 8), (len(places), 49))
-            field = Displacement.prior(Design(places, normals, cover(places.xy), Kernel.initial(12), 4))
+            field = Displacement.prior(
+                Design(places, normals, cover(places.xy), Hyperprior.of(12, OWN_GROUND).typical, 4)
+            )
             field = propagate(field, Likelihoods(profiles, np.ones((0, 3, 3))), np.zeros(len(places), bool), 1)
             return field.mean(places), field.sigma(places, normals)
 
