@@ -17,6 +17,7 @@ from plumbmap.api.options import RefineOptions
 from plumbmap.api.results import RefineResult
 from plumbmap.errors import InputError
 from plumbmap.geometry.skeletons import unlabelled
+from plumbmap.inference.cluster import connect
 from plumbmap.inference.mapper import Mapper
 from plumbmap.io.vectors import geometries, label_of, read_vectors, write_layer
 from plumbmap.models.model import Model
@@ -31,6 +32,7 @@ from plumbmap.refinement.features import make_plan
 from plumbmap.refinement.fields import without_our_fields
 from plumbmap.refinement.outcome import Outcome
 from plumbmap.refinement.plan import Plan
+from plumbmap.refinement.streams.method import FLOW
 from plumbmap.report import palette, styles
 from plumbmap.report.review import write_review
 from plumbmap.runs.folder import RunFolder
@@ -38,6 +40,7 @@ from plumbmap.runs.repeat import EarlierRun
 from plumbmap.scenes.images import open_scene
 from plumbmap.settings import PredictSettings, RefineSettings, Saved, Vectors
 
+UNSEEN = "on ground that it had not seen, the network could not find the labels"
 OUTPUTS = ["refined.gpkg", "model.safetensors", "report.html"]
 
 
@@ -84,6 +87,8 @@ def refine(
     earlier = EarlierRun.read(settings)
     chosen = RefineSettings.resolve(earlier.settings, options)
     model = earlier.input("model", model)
+    if chosen.scheduler:
+        connect(chosen.scheduler).close()
     with RunFolder("refine", out, overwrite) as run:
         with run.timed("reading"):
             given = None if model is None else Model.load(model_source(model))
@@ -102,18 +107,19 @@ def refine(
             plan.pixel_size, unit, chosen.max_shift, unit, len(plan.layout.stations),
         )  # fmt: skip
         with run.timed("rounds"):
-            estimate = method.run(lambda estimate: watch(Outcome(plan, estimate).shapes) if watch else None)
+            estimate = method.run(lambda estimate: watch(Outcome.of(plan, estimate).shapes) if watch else None)
         if not method.learnt:
             warn(
-                "The run learnt nothing: on ground that it had not seen, the network could not find the labels. They "
-                "stay where they were, with wide bands. Check that the image shows these features and this place."
+                "The run learnt nothing: %s. They stay where they were, with wide bands. Check that the image shows "
+                "these features and this place.",
+                "the labels follow no valleys of the DEM" if method.knowledge == FLOW else UNSEEN,
             )
         with run.timed("model"):
             half_width, measured = _half_widths(plan, estimate, method.learnt)
             trained, held_out = method.model(estimate, half_width)
             trained.save(run.files / "model.safetensors")
         with run.timed("writing"):
-            outcome = Outcome(plan, estimate, measured)
+            outcome = Outcome.of(plan, estimate, measured)
             layers, names = outcome.layers()
             if chosen.trace:
                 layers |= _traced(outcome, trained, run)
@@ -171,6 +177,7 @@ def _write(path: Path, layers: dict[str, gpd.GeoDataFrame], status: str) -> None
         "stations": styles.symbol("marker", "#ffffff", width=0),
         "original": styles.symbol(kind, palette.BEFORE, 0, 0.3),
         "traced": styles.symbol("line", "#ffffff", width=0.3),
+        "culverts": styles.symbol("marker", "#ff3df5"),
         "missing": styles.symbol("line", "#ff3df5"),
     }
     by_status = styles.vector_style({name: styles.symbol(kind, c, 0) for name, c in palette.STATUS.items()}, status)

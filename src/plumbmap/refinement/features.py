@@ -12,6 +12,7 @@ from plumbmap.models.model import Model
 from plumbmap.models.packaged import FEATURE_MODELS, FeatureModel
 from plumbmap.notices import warn
 from plumbmap.refinement.plan import Plan, plan_with
+from plumbmap.refinement.streams.method import StreamPlan
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import RefineSettings
 
@@ -25,24 +26,58 @@ OWN_TRAINING = ("network", "uncertainty", "dropout", "schedule", "class_field")
 
 
 def make_plan(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: RefineSettings, given: Model | None) -> Plan:
-    """The plan with the user's model; else with the first packaged one that sees the labels; else with none."""
+    """The plan with the user's model; else with a packaged one or the flow of water, if that explains the labels."""
     require_writable(frame, label)
+    if settings.method == "field" and settings.feature == "stream":
+        return _for_streams(plan_with(scene, frame, label, settings, given))
     if given or settings.method != "field" or settings.feature == "other":
         return plan_with(scene, frame, label, settings, given)
-    for model in _candidates(scene, frame, label, settings):
-        plan = plan_with(scene, frame, label, settings, model)
-        if plan.given and plan.given.look.recognised:
-            return plan
-    if settings.feature != "auto":
+    defaults = RefineSettings()
+    if settings.feature == "auto" and any(getattr(settings, n) != getattr(defaults, n) for n in OWN_TRAINING):
+        return plan_with(scene, frame, label, settings, None)
+    plans = (plan_with(scene, frame, label, settings, model) for model in _candidates(scene, frame, label, settings))
+    packaged = next((plan for plan in plans if plan.given and plan.given.look.recognised), None)
+    if settings.feature != "auto" and not packaged:
         warn("No packaged model sees these labels as %ss, so the run learns from the labels alone.", settings.feature)
-    return plan_with(scene, frame, label, settings, None)
+    if packaged and (settings.feature != "auto" or scene.terrain() is None):
+        return packaged
+    plain = plan_with(scene, frame, label, settings, None)
+    if settings.feature == "auto" and _can_flow(plain):
+        streams = StreamPlan.of(plain)
+        # Roads run beside streams, so both may be seen. The labels are of whichever is closer.
+        if streams.recognised and not (packaged and _distance(packaged) < _distance(streams)):
+            return streams
+    return packaged or plain
+
+
+def _for_streams(plan: Plan) -> Plan:
+    if _can_flow(plan):
+        return StreamPlan.of(plan)
+    if plan.model is None:
+        warn(
+            "Streams are routed only where they are lines that may bend, on a DEM, so the run learns from the labels "
+            "alone. A DEM is added with --band elevation=FILE."
+        )
+    return plan
+
+
+def _can_flow(plan: Plan) -> bool:
+    """Whether there is a DEM, and most of what is looked for on it is lines that may bend."""
+    layout = plan.layout
+    stations = layout.stations[layout.visible]
+    bends = ~layout.paths.is_ring[stations.path] & (layout.group[stations.path] < 0)
+    return plan.scene.terrain() is not None and stations.stretch @ bends > stations.stretch.sum() / 2
+
+
+def _distance(plan: Plan) -> float:
+    """How far the first look moves the labels across themselves, in metres."""
+    look = plan.look.first if isinstance(plan, StreamPlan) else plan.given and plan.given.look
+    assert look
+    return float(np.abs(look.fits[0][0].estimate.offset)[plan.layout.visible].mean() * plan.pixel_size)
 
 
 def _candidates(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: RefineSettings) -> list[FeatureModel]:
     """The packaged models that suit the labels' geometry and the scene's bands and pixels."""
-    defaults = RefineSettings()
-    if settings.feature == "auto" and any(getattr(settings, n) != getattr(defaults, n) for n in OWN_TRAINING):
-        return []
     parts, _ = parts_in_pixels(frame[~matching(frame, settings.follow)], label, scene)
     length = np.bincount(shapely.get_dimensions(parts), shapely.length(parts), 3)
     kinds = {band.kind for band in scene.bands}

@@ -7,7 +7,7 @@ import re
 import geopandas as gpd
 
 FIELDS = ("shift_mean", "shift_max", "sigma", "evidence", "status", "review_rank")
-OPTIONAL_FIELDS = ("climb", "uphill")
+OPTIONAL_FIELDS = ("climb", "uphill", "drawn_upstream")
 """A measured ``width`` is not among these: it stays true, and may be wanted for ``--width-field``."""
 
 

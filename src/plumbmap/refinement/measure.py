@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from plumbmap.alignment.estimate import Estimate
@@ -9,11 +11,14 @@ from plumbmap.alignment.likelihood import sample
 from plumbmap.grid import Window
 from plumbmap.scenes.scene import Scene
 
-STEP_PX, WIDEST_PX = 0.5, 32
+STEP_PX = 0.5
+WIDEST_PX = 32
 MOST_STATIONS = 100_000
 
 
-def values_at(scene: Scene, xy: np.ndarray) -> np.ndarray:
+def values_at(
+    scene: Scene, xy: np.ndarray, read: Callable[[np.ndarray, np.ndarray], np.ndarray] = sample
+) -> np.ndarray:
     """Every band at groups of neighbouring points ``(group, point, 2)``, reading only where there are some."""
     out = np.full((len(scene.names), *xy.shape[:-1]), np.nan, np.float32)
     inside = np.flatnonzero(((xy[:, 0] > -WIDEST_PX) & (xy[:, 0] < np.add(scene.grid.shape[::-1], WIDEST_PX))).all(1))
@@ -21,7 +26,7 @@ def values_at(scene: Scene, xy: np.ndarray) -> np.ndarray:
     for own in np.split(inside[np.argsort(square, kind="stable")], np.cumsum(np.bincount(square))[:-1]):
         if len(own):
             window = Window.around(xy[own].reshape(-1, 2)).grown(1)
-            out[:, own] = [sample(band, xy[own] - (window.col, window.row)) for band in scene.read(window)]
+            out[:, own] = [read(band, xy[own] - (window.col, window.row)) for band in scene.read(window)]
     return out
 
 
@@ -40,7 +45,8 @@ def widths(scene: Scene, estimate: Estimate) -> tuple[float | None, np.ndarray]:
     whole = np.isfinite(sections).all((0, 2))
     if not whole.any():
         return None, out
-    sections, rows = sections[:, whole], layout.stations.row[index[whole]]
+    sections = sections[:, whole]
+    rows = layout.stations.row[index[whole]]
     sections /= sections.std((1, 2), keepdims=True) + 1e-12
     sections = (sections + sections[..., ::-1])[..., len(steps) // 2 :] / 2
     order = np.argsort(rows, kind="stable")
@@ -59,12 +65,11 @@ def _width(section: np.ndarray) -> float:
     return float(2 * STEP_PX * (edge - (height[0] / 2 - height[edge]) / max(height[edge - 1] - height[edge], 1e-9)))
 
 
-def climbs(estimate: Estimate, heights: np.ndarray) -> np.ndarray:
-    """For each row, the most that a line rises above its lowest point so far, in the direction it is drawn."""
-    paths = estimate.layout.paths
-    out = np.full(len(estimate.layout.roles.kind), np.nan)
-    for path in np.flatnonzero(paths.part_dimension[paths.part] == 1):
-        z = heights[paths.first[path] : paths.last[path] + 1]
-        if len(z := z[np.isfinite(z)]):
-            out[paths.row[path]] = np.fmax(out[paths.row[path]], (z - np.minimum.accumulate(z)).max())
-    return out
+def lowest_at(terrain: Scene, xy: np.ndarray) -> np.ndarray:
+    """The height of the lowest of the four cells around each point; NaN if none has one."""
+    centres = np.floor(xy - 0.5)[:, None] + 0.5 + np.array(list(np.ndindex(2, 2)))
+    return np.fmin.reduce(values_at(terrain, centres, _cell)[0], axis=1)
+
+
+def _cell(image: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    return image[xy[..., 1].astype(int), xy[..., 0].astype(int)]

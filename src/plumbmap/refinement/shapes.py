@@ -1,0 +1,42 @@
+"""An estimate as geometries in the labels' own CRS."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from plumbmap.alignment.estimate import Estimate
+from plumbmap.geometry.projection import nearest_turn, x_period
+from plumbmap.io.vectors import crs_of, geometries
+from plumbmap.refinement import measure
+from plumbmap.refinement.plan import Plan
+from plumbmap.refinement.streams.profiles import Profiles
+
+
+def shapes_of(plan: Plan, estimate: Estimate, profiles: Profiles | None) -> np.ndarray:
+    """Only the change passes back through the projection, so what did not move keeps its very coordinates."""
+    paths = estimate.layout.paths
+    grid = plan.scene.grid
+    crs = crs_of(plan.frame)
+    moved = np.flatnonzero(estimate.shift.any(1))
+    change = grid.from_pixels(estimate.xy[moved], crs) - grid.from_pixels(paths.xy[moved], crs)
+    change[:, 0] = nearest_turn(change[:, 0], 0, x_period(crs))
+    coordinates = paths.given.copy()
+    coordinates[moved, :2] = paths.given[paths.node[moved], :2] + change
+    changed = np.isin(np.arange(len(plan.frame)), paths.row[paths.path[moved]])
+    if plan.settings.drape and profiles:
+        coordinates[:, 2] = _draped(profiles, coordinates[:, 2], downhill=plan.feature == "stream")
+        changed |= ~estimate.layout.roles.locked
+    kept = np.ones(len(paths.xy), bool) if estimate.kept is None else estimate.kept
+    given = geometries(plan.frame)
+    return np.where(changed, paths.only(kept).features(coordinates[kept], given), given)
+
+
+def _draped(profiles: Profiles, own: np.ndarray, *, downhill: bool) -> np.ndarray:
+    """Off the DEM a vertex keeps its own Z, or takes one from its neighbours on the line."""
+    path = profiles.paths.path
+    heights = measure.values_at(profiles.terrain, profiles.estimate.xy[:, None])[0, :, 0]
+    if downhill:
+        heights = profiles.never_rising(heights)
+    z = pd.Series(np.where(np.isfinite(heights), heights, own))
+    return z.groupby(path).ffill().groupby(path).bfill().to_numpy()
