@@ -7,6 +7,7 @@ from pathlib import Path
 
 from plumbmap import settings
 from plumbmap.api.keywords import meaning, type_text
+from plumbmap.settings import editing
 
 TARGET = Path(__file__).parents[1] / "src" / "plumbmap" / "api" / "options.py"
 HEADER = '''\
@@ -41,7 +42,8 @@ def class_source(kind: type[settings.Settings]) -> str:
 
 def source() -> str:
     """The module, before formatting."""
-    classes = [value for value in vars(settings).values() if isinstance(value, type)]
+    values = [*vars(editing).values(), *vars(settings).values()]
+    classes = dict.fromkeys(value for value in values if isinstance(value, type))
     kinds = [kind for kind in classes if issubclass(kind, settings.Settings) and kind is not settings.Settings]
     return "\n\n".join([HEADER, *map(class_source, kinds)])
 

@@ -11,6 +11,24 @@ Item = TypeVar("Item")
 ListOrTuple: TypeAlias = list[Item] | tuple[Item, ...]
 
 
+class DeliveryOptions(TypedDict, total=False):
+    """How moved features are handed back."""
+
+    format: Literal["same", "gpkg", "shp", "geojson", "gdb", "parquet"]
+    """Also write the features, with only their own fields, in this format. same: the input's. Default: 'same'."""
+
+
+class ReviewOptions(DeliveryOptions, total=False):
+    """The settings of `review`."""
+
+
+class ApplyOptions(DeliveryOptions, total=False):
+    """The settings of `apply`."""
+
+    layer: str | None
+    """Layer of the vector file, where it has several. Default: None."""
+
+
 class SceneOptions(TypedDict, total=False):
     """How an image is read."""
 
