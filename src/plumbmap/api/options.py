@@ -112,7 +112,7 @@ class TrainOptions(LearningOptions, total=False):
     """Also learn pixels up to this many times coarser. Default: 1.0."""
 
 
-class RefineOptions(LearningOptions, ClusterOptions, total=False):
+class RefineOptions(LearningOptions, ClusterOptions, DeliveryOptions, total=False):
     """The settings of `refine` and `inspect`."""
 
     feature: Literal["auto", "road", "stream", "building", "field", "other"]

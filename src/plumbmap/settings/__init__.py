@@ -14,6 +14,7 @@ from plumbmap.settings.base import Saved as Saved
 from plumbmap.settings.base import Settings as Settings
 from plumbmap.settings.base import Vectors as Vectors
 from plumbmap.settings.base import first_problem as first_problem
+from plumbmap.settings.editing import DeliverySettings
 
 NetworkName = Literal["compact", "residual", "unet", "deeplab"]
 Uncertainty = Literal["fast", "bayes", "dropout", "none"]
@@ -108,7 +109,7 @@ class TrainSettings(LearningSettings):
     coarsest: float = option(Group.TRAINING, 1.0, "Also learn pixels up to this many times coarser.", ge=1, le=8)
 
 
-class RefineSettings(LearningSettings, ClusterSettings):
+class RefineSettings(LearningSettings, ClusterSettings, DeliverySettings):
     """The settings of `refine` and `inspect`."""
 
     feature: Literal["auto", "road", "stream", "building", "field", "other"] = option(
