@@ -1,60 +1,216 @@
-"""The review page, in a real browser."""
+"""The review page, in a real browser: from a run, through its decisions, to the reviewed layer."""
 
 import json
 import re
 import shutil
 
+import numpy as np
+import pypdfium2
 import pytest
-from common import QUICK
+import shapely
+from click.testing import CliRunner
+from made_runs import STREETS, layer, made_run, shapes
 from playwright.sync_api import sync_playwright
 
 import plumbmap
+from plumbmap.cli import app
+from plumbmap.geometry import topology
+from plumbmap.report import backdrop
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+DESKTOP = {"viewport": {"width": 1366, "height": 768}}
+PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
+NAMES = ["Rue Émile", "</script><img src=x onerror=alert(1)>", "Mill Lane", "Mill Road", "High Street", None]
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
-        page, problems = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page(), []
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+
+
+@pytest.fixture
+def opened(browser):
+    """Opens a run's page, which must raise no error and ask for nothing beyond itself."""
+    problems = []
+
+    def open_page(folder, device=DESKTOP):
+        page = browser.new_context(**device).new_page()
         page.on("pageerror", lambda error: problems.append(error))
         page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
-        yield page
-        assert not problems
+        page.goto((folder / "report.html").as_uri())
+        return page
+
+    yield open_page
+    for context in browser.contexts:
+        context.close()
+    assert not problems
 
 
-def picture(page):
-    return page.evaluate("() => (draw(), canvas.toDataURL())")
+@pytest.fixture(scope="module")
+def town(tmp_path_factory):
+    return made_run(tmp_path_factory.mktemp("town") / "run", layer(STREETS, name=NAMES, lanes=[1, 2, 2, 4, 12, 1]))
 
 
-def test_the_viewer_pans_zooms_and_goes_to_places(page, refined, streams, image):
-    name = "</script><img src=x onerror=alert(1)>"
-    result = plumbmap.refine(image, streams.labels.assign(name=name), model=refined.model, **QUICK | {"rounds": 1})
-    page.goto((result.folder / "report.html").as_uri())
-    assert name in page.inner_text("#review li") and page.locator("#review img").count() == 0
-    seen = [picture(page)]
-    page.click("#review button")
-    assert page.evaluate("() => view.x === data.places[0].x")
-    seen.append(picture(page))
-    page.hover("#map")
-    page.mouse.down()
-    page.mouse.move(300, 300)
-    page.mouse.up()
-    seen.append(picture(page))
-    page.press("#map", "+")
-    seen.append(picture(page))
-    page.uncheck("#before")
-    assert len({*seen, picture(page)}) == 5
+def listed(page):
+    return page.evaluate("listed.map(feature => features.number[feature])")
 
 
-def test_ten_thousand_features_take_few_drawing_calls(page, refined, tmp_path):
-    html = (refined.folder / "report.html").read_text("utf-8")
+def chosen(page):
+    return page.evaluate("features.number[chosen]")
+
+
+def on_screen(page, x, y):
+    """Where a pixel of the imagery is in the window."""
+    page.locator("#map").scroll_into_view_if_needed()
+    box = page.locator("#map").bounding_box()
+    view = page.evaluate("view")
+    return (
+        box["x"] + box["width"] / 2 + (x - view["x"]) * view["zoom"],
+        box["y"] + box["height"] / 2 + (y - view["y"]) * view["zoom"],
+    )
+
+
+@pytest.mark.parametrize("device", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_a_real_run_goes_from_the_page_through_review_with_no_torn_junction(opened, refined, device, tmp_path):
+    page = opened(refined.folder, device)
+    assert page.inner_text("#verdict").startswith("The run worked")
+    assert page.evaluate("document.documentElement.scrollWidth") == device["viewport"]["width"]
+    order = listed(page)
+    for key, button in [("n", "#next"), *[("r", "#reject"), ("a", "#accept")] * 5]:
+        page.tap(button) if device is PHONE else page.keyboard.press(key)
+    page.reload()
+    assert "10 decided" in page.inner_text("#tally")
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(tmp_path / "decisions.csv")
+    words = ["review", refined.folder, tmp_path / "decisions.csv", "-o", tmp_path / "reviewed"]
+    assert CliRunner().invoke(app, list(map(str, words))).exit_code == 0
+
+    result = plumbmap.RefineResult.open(tmp_path / "reviewed")
+    rows = np.array(order[:10]) - 1
+    assert list(result.refined["decision"][rows]) == ["reject", "accept"] * 5
+    original = shapes(result.layer("original"))
+    assert shapely.equals_identical(shapes(result.refined)[rows[::2]], original[rows[::2]]).all()
+    assert result.summary["bent"] > 0
+    assert topology.changes(original, shapes(result.refined), 1e-6)[0]["junctions_torn"] == 0
+    after = opened(result.folder, device)
+    assert "5 accepted, 5 put back" in after.inner_text("#verdict")
+    assert after.evaluate("backdrop.pictures") == page.evaluate("backdrop.pictures")
+
+
+def test_features_are_found_picked_and_framed(opened, town, refined, tmp_path):
+    page = opened(town.folder)
+    for query, numbers in {"mill": [3, 4], "emile": [1], "LANES = 2": [2, 3], "mill road": [4], "zzz": []}.items():
+        page.fill("#search", query)
+        assert sorted(listed(page)) == numbers
+    page.fill("#search", "2")
+    page.keyboard.press("Enter")
+    assert chosen(page) == 2 and NAMES[1] in page.inner_text("#about") and page.locator("#viewer img").count() == 0
+    assert re.match(r"Rank \d: \w+", page.inner_text("#why"))
+    box = page.locator("#map").bounding_box()
+    both = shapely.bounds([town.layer("original").geometry[1], town.refined.geometry[1]]) - [540_000, 3_950_400] * 2
+    left, right = (on_screen(page, x, 0)[0] - box["x"] for x in (both[:, 0].min(), both[:, 2].max()))
+    assert 0 < left < box["width"] / 4 and box["width"] * 3 / 4 < right < box["width"]
+
+    page.fill("#search", "")
+    page.click("#whole")
+    middle = town.refined.geometry[5].interpolate(0.3, normalized=True)
+    page.mouse.click(*on_screen(page, middle.x - 540_000, 3_950_400 - middle.y))
+    assert chosen(page) == 6
+    latitude, longitude, x, y = map(float, re.findall(r"\d+\.\d+", page.inner_text("#coordinates")))
+    assert middle.distance(shapely.Point(x, y)) < 2
+    expected = layer([shapely.Point(x - 540_000, y - 3_950_000)]).to_crs(4326).geometry[0]
+    assert (-longitude, latitude) == pytest.approx((expected.x, expected.y), abs=2e-6)
+    assert page.evaluate("['seen', 'unseen'].map(name => layers[name].ofFeature[chosen].length)") == [1, 1]
+    page.keyboard.press("r")
+    page.select_option("#filter", "Rejected")
+    assert listed(page) == [6]
+    assert "0 decided" in opened(refined.folder).inner_text("#tally")
+
+    for text, answer in {"1,accept,r0": "another run", "1,accept,": "2 decided"}.items():
+        (tmp_path / "saved.csv").write_text(f"feature,decision,run\n{text}\n")
+        page.set_input_files("#upload", tmp_path / "saved.csv")
+        page.get_by_text(answer).wait_for()
+
+
+def test_every_way_to_zoom_keeps_the_place_under_the_pointer(opened, town):
+    page = opened(town.folder, PHONE)
+
+    def factor(action):
+        page.click("#whole")
+        zoom = page.evaluate("view.zoom")
+        action(*on_screen(page, 150, 250))
+        return page.evaluate("view.zoom") / zoom
+
+    def wheel(x, y, steps):
+        for distance in steps:
+            page.dispatch_event("#map", "wheel", {"deltaY": distance, "clientX": x, "clientY": y})
+        assert on_screen(page, 150, 250) == pytest.approx((x, y), abs=2)
+
+    def pinch(x, y):
+        touch = page.context.new_cdp_session(page)
+        for kind, apart in [("touchStart", 30), ("touchMove", 45), ("touchMove", 60), ("touchEnd", 0)]:
+            points = [{"x": x + side * apart, "y": y, "id": side + 1} for side in (-1, 1) if apart]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        assert on_screen(page, 150, 250) == pytest.approx((x, y), abs=2)
+
+    assert factor(lambda x, y: wheel(x, y, [-10] * 10)) == pytest.approx(factor(lambda x, y: wheel(x, y, [-100])))
+    assert factor(pinch) == pytest.approx(2)
+    assert factor(lambda *_: page.click("#zoom-in")) == pytest.approx(1.5)
+    assert factor(lambda *_: page.keyboard.press("-")) == pytest.approx(1 / 1.5)
+    bar = page.evaluate("scaleBar(2)")
+    assert bar["label"] == "50 m" and bar["width"] == pytest.approx(100, abs=0.1)
+
+
+def test_print_has_every_feature_and_undistorted_maps_but_no_folder(opened, refined):
+    page = opened(refined.folder, PHONE)
+    page.keyboard.press("n")
+    page.keyboard.press("r")
+    sheets = list(pypdfium2.PdfDocument(page.pdf(format="A4")))
+    text = "\n".join(sheet.get_textpage().get_text_range() for sheet in sheets)
+    rows = re.findall(r"^\d+ (\d+) No\. \1 ", text, re.MULTILINE)
+    assert sorted(map(int, rows)) == list(range(1, len(refined.refined) + 1))
+    assert "rejected" in text and "The run worked" in text and "max_shift" in text and "streams.tif" in text
+    maps = [each for sheet in sheets for each in sheet.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])]
+    assert len(maps) == 2
+    for each in maps:
+        left, bottom, right, top = each.get_bounds()
+        assert (right - left) / (top - bottom) == pytest.approx(np.divide(*each.get_px_size()), rel=0.01)
+    assert str(refined.folder.parent) not in (refined.folder / "report.html").read_text("utf-8")
+
+
+def test_twenty_thousand_features_take_few_elements_and_few_drawing_calls(opened, town, tmp_path):
+    html = (town.folder / "report.html").read_text("utf-8")
     text = re.search(r'id="data">(.*?)</script>', html)[1]
-    squares = [[[400 * (i % 100), 400 * (i // 100), 200, 0, 0, 200, -200, 0, 0, -200]] for i in range(10_000)]
-    data = json.loads(text) | dict.fromkeys(("before", "after", "band"), squares) | {"box": [0, 0, 4000, 4000]}
-    (tmp_path / "big.html").write_text(html.replace(text, json.dumps(data)), "utf-8")
-    page.goto((tmp_path / "big.html").as_uri())
-    count = "zoom => { let n = 0; pen.stroke = () => n++; view.zoom = zoom; draw(); return n }"
-    assert 100 < page.evaluate(count, 0.1) <= 200 and page.evaluate(count, 4) <= 8
+    data = json.loads(text)
+    count = 20_000
+    corners = 300 * np.column_stack(np.divmod(np.arange(count), 140))
+    xy = corners[:, None] + [[0, 0], [200, 0], [200, 200], [0, 200], [0, 0]]
+    steps = np.diff(xy.reshape(-1, 2), axis=0, prepend=0).ravel().tolist()
+    squares = {"features": list(range(count)), "counts": [5] * count, "steps": steps}
+    data["shapes"] = dict.fromkeys(data["shapes"], squares)
+    data["features"] = {name: values[:1] * count for name, values in data["features"].items()}
+    data["features"]["number"] = list(range(1, count + 1))
+    data |= {"total": count, "fields": [["name", [f"House {i + 1}" for i in range(count)]]]}
+    (tmp_path / "report.html").write_text(html.replace(text, json.dumps(data)), "utf-8")
+    page = opened(tmp_path)
+    page.evaluate("byId('list').scrollTop = 1e9")
+    page.get_by_text("House 20000").click()
+    assert chosen(page) == count and page.locator("#rows button").count() < 20
+    calls = "zoom => { let n = 0; canvas.getContext('2d').stroke = () => n++; view.zoom = zoom; draw(); return n }"
+    assert 200 < page.evaluate(calls, 0.02) < 300 and page.evaluate(calls, 4) < 25
+
+
+def test_a_large_image_is_sharp_where_review_is_needed_and_coarse_elsewhere(tmp_path, monkeypatch):
+    for name, value in {"PICTURE_PX": 64, "MOST_PICTURES": 8, "MARGIN_PX": 8, "OVERVIEW_PX": 100}.items():
+        monkeypatch.setattr(backdrop, name, value)
+    run = made_run(tmp_path / "run", layer(STREETS), max_shift=130)
+    assert run.summary["chosen"]["pixel_size"] > 2
+    saved = backdrop.Backdrop.of_page(run.folder / "report.html")
+    assert saved.grid.transform.a == 1 and len(saved.pictures) == 9
+    first = run.stations[run.stations["feature"] == run.refined["review_rank"].argmin() + 1]
+    sharp = shapely.union_all([shapely.box(*picture["box"]) for picture in saved.pictures[1:]])
+    assert shapely.intersects_xy(sharp, saved.grid.to_pixels(shapely.get_coordinates(shapes(first)), None)).all()

@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from plumbmap import synthetic as synthetic
+    from plumbmap.api.apply import apply
     from plumbmap.api.compare import compare
     from plumbmap.api.demo import demo
     from plumbmap.api.evaluate import evaluate
@@ -19,21 +20,25 @@ if TYPE_CHECKING:
     from plumbmap.api.inspect import Inspection, inspect
     from plumbmap.api.lazy import predict_lazy
     from plumbmap.api.options import (
+        ApplyOptions,
         CompareOptions,
         DemoOptions,
         EvaluateOptions,
         FloodOptions,
         PredictOptions,
         RefineOptions,
+        ReviewOptions,
         TrainOptions,
     )
     from plumbmap.api.predict import predict
     from plumbmap.api.refine import refine
-    from plumbmap.api.results import Prediction, RefineResult, TrainResult
+    from plumbmap.api.results import ApplyResult, Prediction, RefineResult, TrainResult
+    from plumbmap.api.review import review
     from plumbmap.api.train import train
     from plumbmap.models.model import Model
     from plumbmap.runs.result import Result
     from plumbmap.runs.summaries import (
+        ApplySummary,
         CompareSummary,
         DemoSummary,
         EvaluateSummary,
@@ -50,8 +55,13 @@ if TYPE_CHECKING:
         RefineSettings,
         TrainSettings,
     )
+    from plumbmap.settings.editing import ApplySettings, ReviewSettings
 
 __all__ = [
+    "ApplyOptions",
+    "ApplyResult",
+    "ApplySettings",
+    "ApplySummary",
     "CompareOptions",
     "CompareSettings",
     "CompareSummary",
@@ -75,10 +85,13 @@ __all__ = [
     "RefineSettings",
     "RefineSummary",
     "Result",
+    "ReviewOptions",
+    "ReviewSettings",
     "TrainOptions",
     "TrainResult",
     "TrainSettings",
     "TrainSummary",
+    "apply",
     "compare",
     "demo",
     "evaluate",
@@ -87,14 +100,18 @@ __all__ = [
     "predict",
     "predict_lazy",
     "refine",
+    "review",
     "train",
 ]
 _MODULES = {
+    "ApplyResult": "api.results",
+    "ApplySettings": "settings.editing",
     "Inspection": "api.inspect",
     "Model": "models.model",
     "Prediction": "api.results",
     "RefineResult": "api.results",
     "Result": "runs.result",
+    "ReviewSettings": "settings.editing",
     "TrainResult": "api.results",
     "predict_lazy": "api.lazy",
 }
@@ -107,7 +124,7 @@ def _load(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'plumbmap' has no attribute {name!r}")
     by_ending = [module for ending, module in _MODULES_BY_ENDING.items() if name.endswith(ending)]
-    module = by_ending[0] if by_ending else _MODULES.get(name, f"api.{name}")
+    module = _MODULES.get(name, by_ending[0] if by_ending else f"api.{name}")
     return getattr(import_module(f"plumbmap.{module}"), name)
 
 

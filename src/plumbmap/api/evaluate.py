@@ -43,7 +43,7 @@ def evaluate(
     settings: Saved | None = None,
     **options: Unpack[EvaluateOptions],
 ) -> Result[EvaluateSummary]:
-    """Score a run of `predict`, `flood` or `refine` against a reference.
+    """Score a run of `predict`, `flood`, `refine` or `review` against a reference.
 
     Args:
         result: The run, or its folder.
@@ -66,9 +66,9 @@ def evaluate(
     """
     chosen = EvaluateSettings.resolve(settings, options)
     scored = result if isinstance(result, Result) else Result.open(result)
-    command = scored.run["command"]
+    command = "refine" if scored.run["command"] == "review" else scored.run["command"]
     if command not in ("refine", "predict", "flood"):
-        raise InputError(f"{scored.folder} comes from {command}; only predict, flood and refine are scored.")
+        raise InputError(f"{scored.folder} comes from {command}; only predict, flood, refine and review are scored.")
     if command != "refine" and is_table(reference) != bool(scored.summary.get("parts")):
         raise InputError("Results for a table are scored against a table with labels, and a scene against its labels.")
     folder = scored.folder / "evaluation" if isinstance(out, EllipsisType) else out

@@ -12,6 +12,7 @@ import shapely
 
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.api.arguments import Image, ModelSource
+from plumbmap.api.handover import Handover, Runs
 from plumbmap.api.keywords import keywords
 from plumbmap.api.options import RefineOptions
 from plumbmap.api.results import RefineResult
@@ -19,7 +20,7 @@ from plumbmap.errors import InputError
 from plumbmap.geometry.skeletons import unlabelled
 from plumbmap.inference.cluster import connect
 from plumbmap.inference.mapper import Mapper
-from plumbmap.io.vectors import geometries, label_of, read_vectors, write_layer
+from plumbmap.io.vectors import label_of, read_vectors
 from plumbmap.models.model import Model
 from plumbmap.models.packaged import model_source
 from plumbmap.models.reading import open_for
@@ -33,15 +34,12 @@ from plumbmap.refinement.fields import without_our_fields
 from plumbmap.refinement.outcome import Outcome
 from plumbmap.refinement.plan import Plan
 from plumbmap.refinement.streams.method import FLOW
-from plumbmap.report import palette, styles
-from plumbmap.report.review import write_review
 from plumbmap.runs.folder import RunFolder
 from plumbmap.runs.repeat import EarlierRun
 from plumbmap.scenes.images import open_scene
 from plumbmap.settings import PredictSettings, RefineSettings, Saved, Vectors
 
 UNSEEN = "on ground that it had not seen, the network could not find the labels"
-OUTPUTS = ["refined.gpkg", "model.safetensors", "report.html"]
 
 
 @keywords(RefineSettings)
@@ -51,6 +49,7 @@ def refine(
     out: str | Path | None = None,
     *,
     model: ModelSource | None = None,
+    join: Runs | None = None,
     overwrite: bool = False,
     settings: Saved | None = None,
     watch: Callable[[np.ndarray], None] | None = None,
@@ -65,6 +64,7 @@ def refine(
         labels: The misplaced lines or polygons: a path, ``FILE::LAYER``, a GeoDataFrame or a GeoSeries.
         out: The output folder. Without it the files are temporary, and last as long as the result.
         model: Refine with this model instead of training one: a file, a run folder or a `Model`.
+        join: Finished runs beside this one, or their folders. Features that met theirs are bent to meet them again.
         overwrite: Replace an earlier run's files in ``out``.
         settings: An earlier ``run.json`` to repeat, with its model, or saved settings. Keywords override it.
         watch: Called with the geometries after each round.
@@ -101,7 +101,9 @@ def refine(
             chosen = plan.settings
             method = plan.method(run.work)
             unit = scene.grid.unit
-        run.begin({"image": scene, "labels": labels, "model": model and model_source(model)}, chosen, OUTPUTS)
+            handover = Handover.of(plan, labels, earlier.inputs.get("join") if join is None else join)
+        inputs = {"image": scene, "labels": labels, "model": model and model_source(model)}
+        run.begin(inputs | {"join": handover.neighbour_files}, chosen, ["model.safetensors", *handover.outputs])
         log.info(
             "Pixels of %.3g %s, shifts up to %g %s, %d stations.",
             plan.pixel_size, unit, chosen.max_shift, unit, len(plan.layout.stations),
@@ -123,7 +125,6 @@ def refine(
             layers, names = outcome.layers()
             if chosen.trace:
                 layers |= _traced(outcome, trained, run)
-            _write(run.files / "refined.gpkg", layers, names["status"])
             width = 2 * float(np.median(half_width)) * plan.pixel_size
             summary = outcome.summary() | {
                 "feature": plan.feature,
@@ -139,7 +140,7 @@ def refine(
                 "held_out": held_out,
                 "rounds": method.history,
             }
-            write_review(run.files / "report.html", run.record(chosen, summary), outcome)
+            summary = handover.write_outcome(run, outcome, layers, summary)
         return RefineResult(*run.finish(chosen, summary))
 
 
@@ -166,21 +167,3 @@ def _traced(outcome: Outcome, model: Model, run: RunFolder) -> dict[str, gpd.Geo
     )
     found = {"traced": lines, "missing": missed}
     return {name: outcome.frame(px, length=shapely.length(px) * plan.pixel_size) for name, px in found.items()}
-
-
-def _write(path: Path, layers: dict[str, gpd.GeoDataFrame], status: str) -> None:
-    for name, layer in layers.items():
-        write_layer(layer, path, name)
-    kind = "fill" if np.mean(shapely.get_dimensions(geometries(layers["refined"])) == 2) > 0.5 else "line"
-    plain = {
-        "band": styles.symbol("fill", palette.AFTER, 60, 0),
-        "stations": styles.symbol("marker", "#ffffff", width=0),
-        "original": styles.symbol(kind, palette.BEFORE, 0, 0.3),
-        "traced": styles.symbol("line", "#ffffff", width=0.3),
-        "culverts": styles.symbol("marker", "#ff3df5"),
-        "missing": styles.symbol("line", "#ff3df5"),
-    }
-    by_status = styles.vector_style({name: styles.symbol(kind, c, 0) for name, c in palette.STATUS.items()}, status)
-    styles.embed(
-        path, {"refined": by_status} | {n: styles.vector_style({"": s}) for n, s in plain.items() if n in layers}
-    )

@@ -13,7 +13,7 @@ from plumbmap.io.vectors import read_vectors
 from plumbmap.models.model import Model
 from plumbmap.runs.record import Summary
 from plumbmap.runs.result import Result
-from plumbmap.runs.summaries import MapSummary, RefineSummary, TrainSummary
+from plumbmap.runs.summaries import ApplySummary, MapSummary, RefineSummary, TrainSummary
 
 
 class _WithModel(Result[Summary]):
@@ -28,13 +28,13 @@ class TrainResult(_WithModel[TrainSummary]):
 
 
 class RefineResult(_WithModel[RefineSummary]):
-    """What `refine` returns. Its layers are in the labels' own CRS."""
+    """What `refine` and `review` return. Its layers are in the labels' own CRS."""
 
     def layer(self, name: str) -> gpd.GeoDataFrame:
         """Read a layer of ``refined.gpkg``.
 
         Args:
-            name: Such as ``original``, or ``traced`` and ``missing`` after ``trace=True``.
+            name: Such as ``original`` and ``links``, or ``traced`` and ``missing`` after ``trace=True``.
         """
         return read_vectors(self.folder / "refined.gpkg", name)
 
@@ -52,6 +52,15 @@ class RefineResult(_WithModel[RefineSummary]):
     def stations(self) -> gpd.GeoDataFrame:
         """The points along the features at which the position was estimated."""
         return self.layer("stations")
+
+
+class ApplyResult(Result[ApplySummary]):
+    """What `apply` returns."""
+
+    @cached_property
+    def moved(self) -> gpd.GeoDataFrame:
+        """The moved features, row for row with the layer and in its CRS, with their fields and ``sigma``."""
+        return read_vectors(self.folder / "moved.gpkg", "moved")
 
 
 class Prediction(Result[MapSummary]):

@@ -8,7 +8,7 @@ from functools import partial
 import click
 
 from plumbmap import __version__
-from plumbmap.cli import compare, demo, evaluate, flood, inspect, predict, process, refine, train
+from plumbmap.cli import apply, compare, demo, evaluate, flood, inspect, predict, process, refine, review, train
 from plumbmap.cli.program import Program
 
 
@@ -18,7 +18,7 @@ def app() -> None:
     """Maps that know how wrong they are. Distances are ground metres, or pixels without georeferencing."""
 
 
-for module in (demo, inspect, refine, flood, train, predict, evaluate, compare):
+for module in (demo, inspect, refine, review, apply, flood, train, predict, evaluate, compare):
     app.add_command(module.command)
 
 

@@ -42,7 +42,7 @@ def is_table(source: object) -> bool:
 def read_table(path: str | Path, *, labelled: bool) -> list[Row]:
     """The rows of a table with the column image and, if ``labelled``, labels and perhaps clean."""
     path = Path(path)
-    header, records = _records(_text(path), path)
+    header, records = _records(_text(path), path, "image")
     for name in ("image", "labels") if labelled else ("image",):
         if header.count(name) != 1:
             raise InputError(f"{path.name} needs one column named {name}; it has {', '.join(header)}.")
@@ -61,6 +61,13 @@ def read_table(path: str | Path, *, labelled: bool) -> list[Row]:
     if not rows:
         raise InputError(f"{path.name} has no rows.")
     return rows
+
+
+def read_cells(path: Path, column: str) -> pd.DataFrame:
+    """Any table that has the ``column``, as text, with its header in lower case."""
+    header, records = _records(_text(path), path, column)
+    padding = [""] * len(header)
+    return pd.DataFrame([(cells + padding)[: len(header)] for _, cells in records], columns=header)
 
 
 def _text(path: Path) -> str:
@@ -84,8 +91,8 @@ def _is_clean(cell: str, where: str) -> bool:
     return bool(number)
 
 
-def _records(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header is the first row with an ``image`` cell, which also settles the separator."""
+def _records(text: str, path: Path, column: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The header is the first row with a cell named ``column``, which also settles the separator."""
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
@@ -94,9 +101,9 @@ def _records(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str
             raise InputError(f"{path.name}, line {reader.line_num}: {error}.") from error
         for i, (_, cells) in enumerate(rows[:MOST_TITLE_ROWS]):
             header = [cell.lower() for cell in cells]
-            if "image" in header:
+            if column in header:
                 return header, [row for row in rows[i + 1 :] if any(row[1])]
-    raise InputError(f"{path.name} has no column named image.")
+    raise InputError(f"{path.name} has no column named {column}.")
 
 
 def _existing(folder: Path, cell: str, where: str) -> Path:

@@ -172,24 +172,6 @@ class Outcome:
         """The concern that weighs most in each row's rank."""
         return self._ranking.reasons
 
-    def review(self, count: int) -> list[dict[str, Any]]:
-        """The places most in need of review: a name, a reason and a position in pixels."""
-        frame = self.plan.frame
-        layout = self.plan.layout
-        unit = self.plan.scene.grid.unit
-        named = [column for column in frame.columns if "name" in str(column).lower()][:1]
-        doubt = self.estimate.sigma * shapely.intersects_xy(layout.ground, self.positions)
-        places = []
-        for row in self.by_need[:count]:
-            own = np.flatnonzero(layout.stations.row == row)
-            x, y = self.positions[own[doubt[own].argmax()]].round(1).tolist()
-            names = [str(value)[:80] for value in frame[named].iloc[row].dropna()]
-            shift = self.largest_shift[row] * self.scale[row]
-            half_width = Z95 * self.sigma[row] * self.scale[row]
-            reason = f"{self.reasons[row]}; moved up to {shift:.1f} {unit}, ±{half_width:.1f} {unit}"
-            places.append({"name": ": ".join([f"Feature {row + 1}", *names]), "reason": reason, "x": x, "y": y})
-        return places
-
     def frame(self, pixels: np.ndarray, **columns: Any) -> gpd.GeoDataFrame:
         """Geometries in working pixels as a layer in the labels' CRS."""
         crs = crs_of(self.plan.frame)

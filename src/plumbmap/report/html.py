@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from plumbmap.files import split_layer
 from plumbmap.report.charts import Chart
 from plumbmap.report.render import render
+
+URL_FOLDER = r"\b\w+://[^\s?]*/|(?<=\S)\?\S+=\S+"
+"""All of a URL but its file's name. The query can hold a key."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,26 @@ def write_page(
     run: Mapping[str, Any],
     cards: Mapping[str, object],
     sections: Sequence[Section],
-    view: Mapping[str, Any] | None = None,
+    template: str = "page.html",
+    **more: object,
 ) -> None:
-    """The run's warnings, the headline ``cards``, the map viewer if there is a ``view``, and the ``sections``."""
-    page = render("page.html", title=title, run=run, cards=cards, sections=sections, view=view)
+    """The run's warnings, the headline ``cards`` and the ``sections``. Another ``template`` adds to these."""
+    page = render(template, title=title, run=_without_folders(run), cards=cards, sections=sections, **more)
     path.write_text(page, "utf-8")
+
+
+def _without_folders(run: Mapping[str, Any]) -> dict[str, Any]:
+    """A page is passed on, so it names files but not where they are. ``run.json`` keeps that."""
+    sources = [split_layer(name)[0] for names in run["inputs"].values() for name in names]
+    folders = {str(source.parent) for source in sources if source.is_absolute() and source.parent.name}
+    known = [re.escape(folder + os.sep) for folder in sorted(folders, key=len, reverse=True)]
+    pattern = re.compile("|".join([URL_FOLDER, *known]))
+
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: cleaned(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [cleaned(item) for item in value]
+        return pattern.sub("", value) if isinstance(value, str) else value
+
+    return {name: value if name == "summary" else cleaned(value) for name, value in run.items()}

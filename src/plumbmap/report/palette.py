@@ -25,13 +25,17 @@ CASES_KEY = (
 STATUS = {
     "moved": "#00b3e6",
     "unchanged": "#009e73",
-    "no evidence": "#e69f00",
-    "at limit": "#d55e00",
+    "no evidence": "#e040fb",
+    "at limit": "#e0002b",
     "outside image": "#999999",
-    "locked": "#cc79a7",
+    "locked": "#3d3dcc",
+    "edited": "#7cd100",
+    "rejected": "#6b3410",
 }
 BEFORE = "#ff9d00"
 AFTER = "#00e0ff"
+UNSEEN = STATUS["no evidence"]
+MISSING = "#fff200"
 MOST_SAMPLED = 200_000
 
 

@@ -1,94 +1,176 @@
-"""The report of ``refine``: before and after over the imagery, and where to look first."""
+"""The report of ``refine`` and ``review``: a page in which to look at every feature and decide on it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import shapely
 
-from plumbmap.geometry.shapes import simple_parts
-from plumbmap.grid import Window
-from plumbmap.refinement.outcome import Outcome
+from plumbmap.alignment.bands import Z95
+from plumbmap.alignment.layout import VERTEX_SPACING_PX
+from plumbmap.editing.corrected import SEEN_FROM, Corrected
+from plumbmap.editing.vertices import outlines
+from plumbmap.geometry.projection import nearest_turn
+from plumbmap.geometry.shapes import expand, only, simple_parts
+from plumbmap.grid import Grid, crs_name
+from plumbmap.io.vectors import storable
 from plumbmap.report import palette
-from plumbmap.report.charts import chart
+from plumbmap.report.backdrop import Backdrop
 from plumbmap.report.html import Section, write_page
-from plumbmap.report.pictures import painter
-from plumbmap.report.render import data_url
+from plumbmap.report.verdict import verdict
 
-PICTURE_PX, MOST_PICTURES, MOST_FEATURES = 512, 64, 50_000
+PAGE = "report.html"
+MOST_FEATURES = 50_000
+LONGEST_TEXT = 200
+STEPS_IN_PIXEL = 10
+SIMPLIFIED_PX = 0.1
+FURTHEST_PX = 1e8
+"""A vertex beyond this is one that the image's projection cannot hold."""
+FIT_DEGREE = 3
+ROUND_COLUMNS = {
+    "round": "round",
+    "movement_px": "movement, px",
+    "sigma_px": "sigma, px",
+    "support": "evidence",
+    "loss": "loss",
+}
 
 
-def write_review(path: Path, run: Mapping[str, Any], outcome: Outcome) -> None:
-    summary, unit = run["summary"], outcome.plan.scene.grid.unit
+def write_review(path: Path, run: Mapping[str, Any], corrected: Corrected, backdrop: Backdrop) -> None:
+    """Write the page. ``run`` is the record as it stands."""
+    summary = run["summary"]
+    unit = summary["unit"]
     cards = {
         "features": summary["features"],
-        f"whole-layer shift, {unit}": float(np.hypot(*summary["layer_shift"])),
-        f"mean local correction, {unit}": summary["local_shift"],
+        f"whole-layer shift, {unit}": round(float(np.hypot(*summary["layer_shift"])), 2),
+        f"mean local correction, {unit}": round(summary["local_shift"], 2),
         f"median half-width of the 95% band, {unit}": summary["band_half_width"],
         "features without evidence": summary["status"].get("no evidence", 0),
     }
-    rounds = summary["rounds"]
-    charts = [
-        chart("Position, pixels", "round", rounds, "round", {"movement_px": "movement", "sigma_px": "sigma"}),
-        chart("Learning", "round", rounds, "round", {"loss": "loss", "support": "evidence"}),
-    ]
     network = summary["network"]
     checks = [
         {"check": name.replace("_", " "), "before": before, "after": network["after"][name]}
         for name, before in network["before"].items()
     ]
     checks += [{"check": name.replace("_", " "), "before": None, "after": n} for name, n in network["changes"].items()]
+    rounds = [{title: each.get(name) for name, title in ROUND_COLUMNS.items()} for each in summary["rounds"]]
     sections = [
         Section("Status", rows=[summary["status"]]),
-        Section("Rounds", charts=charts),
         Section("Network check", rows=checks),
+        Section("Rounds", f"Seen with {summary.get('knowledge', 'the labels alone')}.", rounds),
     ]
-    write_page(path, f"Labels refined on {outcome.plan.scene.label}", run, cards, sections, _view(outcome))
+    title = f"Labels {'reviewed' if run['command'] == 'review' else 'refined'} on {backdrop.label}"
+    view = {"verdict": verdict(corrected), "data": _data(corrected, backdrop.grid), "backdrop": backdrop.saved()}
+    write_page(path, title, run, cards, sections, "review.html", **view)
 
 
-def _view(outcome: Outcome) -> dict[str, Any]:
-    scene, paths = outcome.plan.scene, outcome.plan.layout.paths
-    places = outcome.review(100)
-    stations = outcome.positions[outcome.plan.layout.visible]
-    area = Window.around(stations).grown(96).overlap(scene.grid.window)
-    windows = _windows(np.concatenate([np.array([(p["x"], p["y"]) for p in places]).reshape(-1, 2), stations]), area)
-    paint = painter(scene, max(windows, key=lambda w: w.height * w.width) if windows else area)
-    shown = np.isin(np.arange(len(outcome.status)), outcome.by_need[:MOST_FEATURES]) & (
-        outcome.status != "outside image"
-    )
-    before, after = (paths.parts(xy)[shown[paths.part_row]] for xy in (paths.xy, outcome.estimate.xy))
+def _data(corrected: Corrected, grid: Grid) -> dict[str, Any]:
+    """What the page's script reads. Its features come in the order of their rank."""
+    rank = corrected.refined[corrected.summary["fields"]["review_rank"]].to_numpy(float, na_value=np.inf)
+    rows = np.lexsort([corrected.ours("status") == "outside image", rank])[:MOST_FEATURES]
+    plane = corrected.plane
+    before, band = (plane.shapes(corrected.shapes(name)[rows]) for name in ("original", "band"))
+    stretches, owner, seen = _stretches(corrected, rows)
+
+    def encoded(shapes: np.ndarray, owners: np.ndarray) -> dict[str, list[int]]:
+        return _encoded(shapely.transform(shapes, lambda xy: plane.on_grid(xy, grid)), owners)
+
+    each = np.arange(len(rows))
     return {
-        "box": area.box.bounds,
-        "colours": {"before": palette.BEFORE, "after": palette.AFTER},
-        "pictures": [{"url": data_url(paint(window)), "box": window.box.bounds} for window in windows],
-        "places": places,
-        "before": _encoded(before),
-        "after": _encoded(after),
-        "band": _encoded(outcome.band_pixels[shown]),
+        "run": corrected.identity,
+        "total": len(rank),
+        "unit": corrected.summary["unit"],
+        "place": _place(grid),
+        "colours": {"before": palette.BEFORE, "seen": palette.AFTER, "unseen": palette.UNSEEN, "band": palette.AFTER},
+        "features": _features(corrected, rows, rank),
+        "fields": _fields(corrected, rows),
+        "shapes": {
+            "band": encoded(shapely.orient_polygons(band), each),
+            "before": encoded(before, each),
+            "seen": encoded(stretches[seen], owner[seen]),
+            "unseen": encoded(stretches[~seen], owner[~seen]),
+        },
     }
 
 
-def _windows(points: np.ndarray, area: Window) -> Sequence[Window]:
-    """All of a small area; of a large one, the squares that hold the first of ``points``."""
-    squares = np.floor((points - (area.col, area.row)) / PICTURE_PX).astype(int)
-    chosen = dict.fromkeys(map(tuple, squares[np.sort(np.unique(squares, axis=0, return_index=True)[1])].tolist()))
-    across, down = -(-area.width // PICTURE_PX), -(-area.height // PICTURE_PX)
-    if across * down <= MOST_PICTURES:
-        chosen = dict.fromkeys(np.ndindex(across, down))
-    corners = [(area.row + row * PICTURE_PX, area.col + col * PICTURE_PX) for col, row in list(chosen)[:MOST_PICTURES]]
-    windows = (Window(*corner, PICTURE_PX + 1, PICTURE_PX + 1).overlap(area) for corner in corners)
-    return [window for window in windows if 0 not in window.shape]
+def _features(corrected: Corrected, rows: np.ndarray, rank: np.ndarray) -> dict[str, list[Any]]:
+    band = corrected.layers["band"]
+    columns = {
+        "number": np.arange(len(rank)) + 1,
+        "rank": np.where(np.isfinite(rank), rank, 0).astype(int),
+        "status": corrected.ours("status"),
+        "reason": band["reason"].to_numpy() if "reason" in band else np.full(len(rank), ""),
+        "shift": corrected.ours("shift_max").round(2),
+        "band": (Z95 * corrected.ours("sigma")).round(2),
+        "evidence": corrected.ours("evidence").astype(float).round(2),
+        "decision": corrected.decisions,
+        "polygon": (shapely.get_dimensions(corrected.shapes("refined")) == 2).astype(int),
+    }
+    return {name: pd.Series(values[rows]).fillna(0).tolist() for name, values in columns.items()}
 
 
-def _encoded(shapes: np.ndarray) -> list[list[list[int]]]:
-    parts, _ = simple_parts(shapely.orient_polygons(shapely.simplify(shapes, 0.15, preserve_topology=False)))
-    rings, owner = shapely.get_rings(parts, return_index=True)
-    lines = np.flatnonzero(shapely.get_dimensions(parts) == 1)
-    encoded: dict[int, list[list[int]]] = {}
-    for part, path in zip([*owner, *lines], [*rings, *parts[lines]]):
-        tenths = np.round(10 * shapely.get_coordinates(path)).astype(int)
-        encoded.setdefault(part, []).append(np.diff(tenths, axis=0, prepend=0).ravel().tolist())
-    return list(encoded.values())
+def _fields(corrected: Corrected, rows: np.ndarray) -> list[tuple[str, list[str]]]:
+    """The user's fields as text."""
+    refined = corrected.refined
+    ours = {*corrected.summary["fields"].values(), refined.geometry.name}
+    fields = []
+    for name, values in refined.iloc[rows].items():
+        if name not in ours and pd.api.types.infer_dtype(values) != "bytes":
+            texts = storable(values).astype("string").fillna("").str[:LONGEST_TEXT]
+            if pd.api.types.is_float_dtype(values):
+                texts = texts.str.removesuffix(".0")
+            fields.append((str(name), texts.tolist()))
+    return fields
+
+
+def _stretches(corrected: Corrected, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The refined features cut where the evidence starts or stops: the lines, their places in ``rows``, and if seen."""
+    plane = corrected.plane
+    paths = plane.paths(corrected.shapes("refined")[rows])
+    on_image = shapely.intersects(plane.outline, paths.segment_lines(paths.xy, paths.segments))
+    paths = paths.densified(on_image, VERTEX_SPACING_PX)
+    row = rows[paths.row[paths.path]]
+    evidence = corrected.at_stations("evidence", paths.xy, row, np.zeros(len(row)))
+    seen = (evidence >= SEEN_FROM) | (corrected.ours("status") == "locked")[row]
+    starts = np.flatnonzero(np.append(True, np.diff(seen) | (np.diff(paths.path) != 0)))
+    last = paths.last[paths.path[starts]]
+    stops = np.minimum(np.append(starts[1:], len(seen)), last)
+    stretch, place = expand(np.maximum(stops - starts + 1, 2))
+    lines = shapely.linestrings(paths.xy[np.minimum(starts[stretch] + place, last[stretch])], indices=stretch)
+    return lines, paths.row[paths.path[starts]], seen[starts]
+
+
+def _encoded(shapes: np.ndarray, owners: np.ndarray) -> dict[str, list[int]]:
+    """Paths as three flat lists: each one's feature, its number of vertices, and the step to each vertex."""
+    held = (np.abs(shapely.bounds(shapes)) < FURTHEST_PX).all(1)
+    parts, source = simple_parts(only(shapes, held))
+    paths, part = simple_parts(outlines(parts))
+    xy, path = shapely.get_coordinates(
+        shapely.simplify(paths, SIMPLIFIED_PX, preserve_topology=False), return_index=True
+    )
+    steps = np.diff(np.round(STEPS_IN_PIXEL * xy).astype(int), axis=0, prepend=0)
+    return {
+        "features": owners[source[part]].tolist(),
+        "counts": np.bincount(path, minlength=len(paths)).tolist(),
+        "steps": steps.ravel().tolist(),
+    }
+
+
+def _place(grid: Grid) -> dict[str, Any]:
+    """What the page needs for a scale and coordinates.
+
+    Longitude and latitude are Σ c u^i v^j over i, j ≤ FIT_DEGREE, where u and v run from 0 to 1 across the grid.
+    """
+    place: dict[str, Any] = {"pixel": grid.pixel_size, "steps": STEPS_IN_PIXEL, "crs": crs_name(grid.crs), "fit": None}
+    if grid.on_earth:
+        shares = np.stack(np.meshgrid(*[np.linspace(0, 1, 2 * FIT_DEGREE + 1)] * 2), axis=-1).reshape(-1, 2)
+        degrees = grid.from_pixels(shares * grid.shape[::-1], "EPSG:4326")
+        degrees[:, 0] = nearest_turn(degrees[:, 0], degrees[0, 0], 360)
+        if np.isfinite(degrees).all():
+            terms = np.polynomial.polynomial.polyvander2d(shares[:, 0], shares[:, 1], [FIT_DEGREE] * 2)
+            place["fit"] = np.linalg.lstsq(terms, degrees)[0].T.reshape(2, FIT_DEGREE + 1, -1).tolist()
+    return place

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
@@ -41,6 +42,34 @@ def embed(path: Path, styles: dict[str, str]) -> None:
         )
     except (DataSourceError, DataLayerError, FeatureError) as error:
         raise OSError(f"Cannot write {path.name}: {error}") from error
+
+
+def refined_styles(dimensions: np.ndarray, status: str) -> dict[str, str]:
+    """For the layers of ``refined.gpkg``, whose features have these dimensions and the field ``status``."""
+    kind = _kind(dimensions)
+    plain = {
+        "band": symbol("fill", palette.AFTER, 60, 0),
+        "stations": symbol("marker", "#ffffff", width=0),
+        "original": symbol(kind, palette.BEFORE, 0, 0.3),
+        "links": symbol("line", "#ffffff", width=0.15),
+        "footprint": symbol("fill", palette.STATUS["outside image"], 0, 0.3),
+        "traced": symbol("line", "#ffffff", width=0.3),
+        "culverts": symbol("marker", palette.MISSING),
+        "missing": symbol("line", palette.MISSING),
+    }
+    by_status = {name: symbol(kind, colour, 0) for name, colour in palette.STATUS.items()}
+    return {"refined": vector_style(by_status, status)} | {name: vector_style({"": one}) for name, one in plain.items()}
+
+
+def moved_styles(dimensions: np.ndarray) -> dict[str, str]:
+    """For ``moved.gpkg``."""
+    kind = _kind(dimensions)
+    return {"moved": vector_style({"": symbol(kind, palette.STATUS["moved"], 255 if kind == "marker" else 0)})}
+
+
+def _kind(dimensions: np.ndarray) -> str:
+    """The kind of symbol that suits most of the features."""
+    return ("marker", "line", "fill")[np.bincount(dimensions[dimensions >= 0], minlength=3).argmax()]
 
 
 def extent_styles() -> dict[str, str]:

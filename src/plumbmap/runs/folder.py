@@ -27,7 +27,7 @@ from plumbmap.runs.timings import Timings
 from plumbmap.settings import Settings
 
 PARTIAL = ".partial"
-NEVER_RESUMED = ("evaluate",)
+NEVER_RESUMED = ("evaluate", "review", "apply")
 """Commands that make no use of earlier work, and so leave none behind."""
 MOST_DECISIONS = 60
 """Sentences in a record. A table of chips gives a few for every chip, and the first show the pattern."""

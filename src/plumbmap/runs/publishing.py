@@ -16,6 +16,8 @@ from plumbmap.runs.record import RECORD, read_record
 
 EVALUATION = "evaluation"
 """Where `evaluate` writes by default. Scores of old results would pass for scores of the new, so they go too."""
+GEODATABASE = ".gdb"
+"""A folder that is one output."""
 SIDECARS = ("-wal", "-shm", ".aux.xml", ".ovr")
 """SQLite and GDAL would apply these to the new file of the same name, and so show old data or damage the new."""
 
@@ -90,6 +92,8 @@ def _written_in(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir():
         if path.name in listed and not path.is_dir():
             yield path
+        elif path.name in listed and path.suffix == GEODATABASE and not path.is_symlink():
+            yield from path.iterdir()
         elif not path.is_symlink() and (path.name in listed or _is_evaluation(path)):
             yield from _written_in(path)
 

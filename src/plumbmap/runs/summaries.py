@@ -42,7 +42,7 @@ class NetworkCheck(TypedDict):
 
 
 class RefineSummary(TypedDict):
-    """What `refine` found."""
+    """What `refine` found, and what `review` made of it."""
 
     feature: NotRequired[str]
     """What the labels were taken to be. This and the next two are absent from runs of 0.1.0."""
@@ -74,6 +74,29 @@ class RefineSummary(TypedDict):
     kernel_px: dict[str, float] | None
     held_out: HeldOut
     rounds: list[Row]
+    one_shift: NotRequired[bool]
+    """Whether ``shape="shift"`` was asked for, so that the correction holds off the image too."""
+    stale_fields: NotRequired[list[str]]
+    """The user's fields that hold a length, an area or a coordinate of the old shapes."""
+    joined: NotRequired[int]
+    """With ``join``: the features that were bent to meet the neighbours."""
+    decisions: NotRequired[dict[str, int]]
+    """After `review`: features by decision."""
+    bent: NotRequired[int]
+    """After `review`: the features that were bent to keep their junctions."""
+
+
+class ApplySummary(TypedDict):
+    """What `apply` did."""
+
+    features: int
+    moved: int
+    unit: str
+    sigma: float
+    """The median over the features."""
+    fields: dict[str, str]
+    """The name that ``sigma`` has in ``moved.gpkg``."""
+    stale_fields: list[str]
 
 
 class StartingModel(TypedDict):

@@ -75,6 +75,17 @@ def layers_of(path: Path) -> list[str]:
         return _all_layers(_dataset(path))
 
 
+def read_stored(source: str | Path) -> tuple[pa.Table, Mapping[str, Any]]:
+    """A layer's fields with the types, widths and aliases that GDAL finds; and GDAL's description of the layer."""
+    path, layer = split_layer(source)
+    with _reading(path):
+        dataset = _dataset(path)
+        info = pyogrio.read_info(dataset, layer=_chosen_layer(path, layer))
+        encoding = None if _is_recoded(info) else info["encoding"]
+        _, table = pyogrio.read_arrow(dataset, layer=info["layer_name"], encoding=encoding, read_geometry=False)
+        return table, info
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     """The libraries' errors become an InputError, and their warnings ours."""

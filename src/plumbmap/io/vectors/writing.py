@@ -68,7 +68,7 @@ def _write(frame: gpd.GeoDataFrame, path: Path, layer: str, *, append: bool, kin
             layer=layer,
             driver="GPKG",
             append=append,
-            geometry_type=kind or _declared_type(frame),
+            geometry_type=kind or declared_type(frame),
             promote_to_multi=False,
             use_arrow=len(frame) > 0,
             layer_options=options,
@@ -76,7 +76,7 @@ def _write(frame: gpd.GeoDataFrame, path: Path, layer: str, *, append: bool, kin
         )
 
 
-def _declared_type(frame: gpd.GeoDataFrame) -> str | None:
+def declared_type(frame: gpd.GeoDataFrame) -> str | None:
     """The layer's type in pyogrio's words, for the layers whose type it does not infer: with M, or with bare rings."""
     shapes = geometries(frame)
     if (shapely.get_type_id(shapes) == shapely.GeometryType.LINEARRING).any():

@@ -1,0 +1,212 @@
+"""A correction as a field over the ground, which moves any other layer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from scipy.spatial import cKDTree
+
+from plumbmap.alignment.layout import FADE, VERTEX_SPACING_PX, smoothstep, taper
+from plumbmap.alignment.paths import Paths
+from plumbmap.editing.corrected import Corrected
+from plumbmap.editing.pairs import Pairs, pieces
+from plumbmap.editing.vertices import cut_evenly, joined, nearest_on_segments, needed, rebuilt
+from plumbmap.errors import InputError
+from plumbmap.geometry.projection import x_period
+from plumbmap.geometry.shapes import only
+from plumbmap.grid import crs_name, extent
+from plumbmap.io.placement import in_pixels
+from plumbmap.io.vectors import crs_of, geometries
+from plumbmap.notices import warn
+
+NEIGHBOURS = 48
+"""Pieces of line, each up to 4 pixels long, from which a point takes its shift."""
+CORRELATION_SHIFTS = 8
+"""Local corrections are taken to be alike over this many times the run's largest shift."""
+UNKNOWN_SHIFTS = 32
+"""This many times the largest shift from any evidence, nothing is known."""
+BEND_PX = 0.25
+"""An edge gets a new vertex where it would miss the field by this much."""
+POINTS_AT_ONCE = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """The shift and its sigma at any old place."""
+
+    corrected: Corrected
+
+    @property
+    def everywhere(self) -> bool:
+        """Whether the run was asked for one shift, which holds off its image too."""
+        return self.corrected.summary.get("one_shift", False)
+
+    def move(self, frame: gpd.GeoDataFrame, label: str) -> tuple[np.ndarray, np.ndarray]:
+        """The layer's shapes at their new places in its own CRS, and the mean sigma of each in metres."""
+        plane = self.corrected.plane
+        given = geometries(frame)
+        pixels = in_pixels(frame, label, plane)
+        near = self._near(pixels, frame, label)
+        period = x_period(crs_of(frame))
+        paths = Paths.of(only(pixels, near | self.everywhere), given)
+        # The corrected lines' own vertices let an edge that ran along one of them follow its every bend.
+        paths = joined(paths, self.corrected.pairs.old, plane.tolerance, period)
+        wanted = shapely.intersects(self._reach, paths.segment_lines(paths.xy, paths.segments))
+        paths = cut_evenly(paths, wanted, VERTEX_SPACING_PX, period)
+        shift, on_line = self.shift(paths.xy)
+        kept = needed(paths, paths.xy + shift, np.where(on_line, plane.tolerance / 4, BEND_PX))
+        coordinates = plane.moved(paths.given, paths.xy, shift, crs_of(frame))
+
+        rows = paths.row[paths.path]
+        counts = np.bincount(rows, minlength=len(frame))
+        total = np.bincount(rows, self.sigma(paths.xy, shift), len(frame))
+        sigma = np.where(counts > 0, total / np.maximum(counts, 1), self._unknown_sigma) * plane.pixel_size
+        sigma[shapely.get_num_coordinates(given) == 0] = np.nan
+        return rebuilt(paths, coordinates, kept, np.any(shift, axis=1), given), sigma
+
+    def shift(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The shift at old places, and which of them lie on a line, whose shift they then have exactly.
+
+        Elsewhere it is the layer's shift, plus the nearby lines' departures from that, which fade with distance.
+        """
+        fade = self._fade(xy)
+        chunks = np.array_split(xy, len(xy) // POINTS_AT_ONCE + 1)
+        nearby, distance = map(np.concatenate, zip(*map(self._nearby, chunks)))
+        usual = fade[:, None] * self._layer_shift
+        beside_line = 1 - taper(distance, np.linalg.norm(nearby - usual, axis=1))
+        weight = np.maximum(self._correlation(distance) * fade, beside_line)
+        shift = usual + weight[:, None] * (nearby - usual)
+
+        pairs = self._lines
+        on_line = np.zeros(len(xy), bool)
+        close = np.flatnonzero(distance <= VERTEX_SPACING_PX)
+        hits = self._line_tree.query(shapely.points(xy[close]), "dwithin", pairs.plane.tolerance)
+        on_line[close[hits[0]]] = True
+        every_row = np.ones(len(self.corrected.refined), bool)
+        shift[on_line] = pairs.carried(xy[on_line], pairs.old, pairs.shift, every_row)
+        return shift, on_line
+
+    def sigma(self, xy: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """σ² = σ_line² + s² (1 - ρ²) + u², but at most as large as where nothing is known.
+
+        σ_line is that of the nearest station, s the spread of the run's local corrections, and ρ their correlation
+        at the distance of that station. u grows with the distance from evidence, and off the image.
+        """
+        corrected = self.corrected
+        stations = corrected.stations_px
+        distance, nearest = cKDTree(stations).query(xy + shift)
+        of_line = corrected.layers["stations"]["sigma"].to_numpy()[nearest] / corrected.plane.pixel_size
+        local = self._local_variance * (1 - self._correlation(distance) ** 2)
+        evidence = corrected.seen | (corrected.layers["stations"]["sigma"].to_numpy() == 0)
+        from_evidence, _ = cKDTree(stations[evidence]).query(xy + shift)
+        unknown = np.maximum(from_evidence / (UNKNOWN_SHIFTS * corrected.max_shift_px), 1 - self._on_image(xy))
+        variance = of_line**2 + local + (np.minimum(unknown, 1) * self._unknown_sigma) ** 2
+        return np.minimum(np.sqrt(variance), self._unknown_sigma)
+
+    @cached_property
+    def _unknown_sigma(self) -> float:
+        """The 95% band then spans all that the run allowed, and is no narrower than any that it gave."""
+        widest = self.corrected.layers["stations"]["sigma"].max() / self.corrected.plane.pixel_size
+        return max(self.corrected.max_shift_px / 2, widest)
+
+    @cached_property
+    def _reach(self) -> shapely.Geometry:
+        """The ground on which the field is anything but 0, or the one shift."""
+        pairs = self.corrected.pairs
+        margin = FADE[1] * self.corrected.max_shift_px
+        ground = pairs.plane.outline.buffer(margin)
+        first, second = pieces(pairs.paths)
+        moved = np.any(pairs.shift, axis=1)
+        outside = ~shapely.intersects_xy(ground, pairs.old)
+        leaves = (moved[first] | moved[second]) & (outside[first] | outside[second]) & (not self.everywhere)
+        tails = shapely.linestrings(np.stack([pairs.old[first[leaves]], pairs.old[second[leaves]]], axis=1))
+        reach = shapely.union_all([ground, *shapely.buffer(tails, margin, quad_segs=2)])
+        shapely.prepare(reach)
+        return reach
+
+    @cached_property
+    def _lines(self) -> Pairs:
+        """The run's features, in short pieces wherever the field is."""
+        pairs = self.corrected.pairs
+        paths = pairs.paths
+        wanted = shapely.intersects(self._reach, paths.segment_lines(paths.xy, paths.segments))
+        return Pairs(pairs.plane, cut_evenly(paths, wanted, VERTEX_SPACING_PX, x_period(pairs.plane.grid.crs)))
+
+    @cached_property
+    def _line_tree(self) -> shapely.STRtree:
+        return shapely.STRtree(shapely.linestrings(self._lines.old[np.column_stack(pieces(self._lines.paths))]))
+
+    @cached_property
+    def _pieces(self) -> tuple[np.ndarray, cKDTree]:
+        ends = np.column_stack(pieces(self._lines.paths))
+        return ends, cKDTree(self._lines.old[ends].mean(1))
+
+    def _nearby(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean shift of the nearest pieces by Shepard's weights, and the distance to the nearest.
+
+        w = length (1 - r / R)² / d², with d the distance to a piece, r that to its middle, and R the largest r.
+        The middle factor, Franke and Little's, keeps the mean continuous as pieces come and go.
+        """
+        ends, tree = self._pieces
+        to_middle, nearest = tree.query(xy, list(range(1, min(NEIGHBOURS, len(ends)) + 1)))
+        start, end = (self._lines.old[ends[nearest, side]] for side in (0, 1))
+        fraction, distance = nearest_on_segments(xy[:, None], start, end)
+        first, second = (self._lines.shift[ends[nearest, side]] for side in (0, 1))
+        shifts = first + fraction[..., None] * (second - first)
+        length = np.clip(np.linalg.norm(end - start, axis=-1), BEND_PX, VERTEX_SPACING_PX)
+        weight = length * (1 - to_middle / (to_middle[:, -1:] + 1e-3)) ** 2 / np.maximum(distance, 1e-6) ** 2
+        return (weight[..., None] * shifts).sum(1) / weight.sum(1)[:, None], distance.min(1)
+
+    @cached_property
+    def _shifts_on_image(self) -> np.ndarray:
+        lines = self._lines
+        return lines.shift[self._on_image(lines.old) == 1]
+
+    @cached_property
+    def _layer_shift(self) -> np.ndarray:
+        return np.median(self._shifts_on_image, axis=0)
+
+    @cached_property
+    def _local_variance(self) -> float:
+        """Along one axis."""
+        return float(np.mean((self._shifts_on_image - self._layer_shift) ** 2))
+
+    def _correlation(self, distance: np.ndarray) -> np.ndarray:
+        return np.exp(-0.5 * (distance / (CORRELATION_SHIFTS * self.corrected.max_shift_px)) ** 2)
+
+    def _on_image(self, xy: np.ndarray) -> np.ndarray:
+        """1 on the image, falling to 0 beyond it as the corrections of `refine` do."""
+        ground = self.corrected.plane.outline
+        off = ~shapely.intersects_xy(ground, xy)
+        distance = np.zeros(len(xy))
+        distance[off] = shapely.distance(ground, shapely.points(xy[off])) / self.corrected.max_shift_px
+        return smoothstep((FADE[1] - distance) / (FADE[1] - FADE[0]))
+
+    def _fade(self, xy: np.ndarray) -> np.ndarray:
+        return np.ones(len(xy)) if self.everywhere else self._on_image(xy)
+
+    def _near(self, pixels: np.ndarray, frame: gpd.GeoDataFrame, label: str) -> np.ndarray:
+        """The rows that the correction reaches. There must be one."""
+        plane = self.corrected.plane
+        is_drawn = shapely.get_num_coordinates(geometries(frame)) > 0
+        if not is_drawn.any():
+            raise InputError(f"{label} holds no point, line or polygon.")
+        near = shapely.intersects(self._reach, pixels)
+        if not near.any():
+            gap = np.nanmin(shapely.distance(pixels, plane.outline), initial=np.inf) * plane.pixel_size
+            away = f"{gap / 1000:,.0f} km" if gap > 5000 and plane.grid.crs else f"{gap:,.0f} {plane.grid.unit}"
+            nearest = f"; the nearest is {away} away" if np.isfinite(gap) else ""
+            raise InputError(
+                f"{label} has no feature on the ground that {plane.label} corrected{nearest}. Check that it is the "
+                f"right run, and that the layer's CRS really is {crs_name(crs_of(frame))}. The layer spans "
+                f"{extent(frame.total_bounds)}; the run spans {extent(plane.grid.bounds)} ({crs_name(plane.grid.crs)})."
+            )
+        if beyond := (is_drawn & ~near).sum():
+            fate = "They get its one shift" if self.everywhere else "They stay where they were"
+            warn("%d features of %s lie beyond the ground that %s corrected. %s, with a wide sigma.",
+                 beyond, label, plane.label, fate)  # fmt: skip
+        return near

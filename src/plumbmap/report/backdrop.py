@@ -1,0 +1,111 @@
+"""The imagery behind the review page's map."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from affine import Affine
+
+from plumbmap.editing.corrected import Corrected
+from plumbmap.errors import InputError
+from plumbmap.grid import Grid, Window
+from plumbmap.notices import warn
+from plumbmap.report.pictures import painter
+from plumbmap.report.render import data_url
+from plumbmap.scenes.images import open_scene
+from plumbmap.scenes.scene import Scene
+from plumbmap.settings import SceneSettings
+
+PICTURE_PX = 512
+MOST_PICTURES = 128
+"""At full detail; about 10 MB. They go to the features that are most in need of review."""
+MARGIN_PX = 96
+OVERVIEW_PX = 2048
+LARGEST_OVERVIEW_PX = 300_000_000
+"""A larger area gets no overview, which could take longer to read than the run did."""
+IN_PAGE = re.compile(r'<script type="application/json" id="backdrop">(.*?)</script>')
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    """Pictures on a grid with north up, each a data URL with its box in pixels. The coarse come first."""
+
+    grid: Grid
+    label: str
+    pictures: Sequence[Mapping[str, Any]] = ()
+
+    @classmethod
+    def of_scene(cls, scene: Scene, corrected: Corrected) -> Backdrop:
+        """The scene around the features, at its own pixel size."""
+        scene = scene.on(scene.grid.upright(min(scene.grid.pixel_sides)))
+        stations = corrected.layers["stations"]
+        rank = corrected.refined[corrected.summary["fields"]["review_rank"]].to_numpy(float, na_value=np.inf)
+        by_need = np.argsort(rank[stations["feature"].to_numpy(int) - 1], kind="stable")
+        points = corrected.plane.on_grid(corrected.stations_px[by_need], scene.grid)
+        points = np.clip(points[np.isfinite(points).all(1)], 0, scene.grid.shape[::-1])
+        margin = max(MARGIN_PX, math.ceil(2 * corrected.summary["chosen"]["max_shift"] / scene.grid.pixel_size))
+        area = Window.around(points).grown(margin).overlap(scene.grid.window)
+        windows = scene.grid.part(area).tiles(PICTURE_PX)
+        sample = points[:: len(points) // MOST_PICTURES + 1]
+        pictures = []
+        if len(windows) > MOST_PICTURES:
+            windows = _first_windows(points - (area.col, area.row), area)
+            pictures = _overview(scene, area)
+        # One more pixel closes the hairline between neighbours.
+        windows = [Window(area.row + w.row, area.col + w.col, w.height + 1, w.width + 1).overlap(area) for w in windows]
+        paint = painter(scene, max(windows, key=lambda window: shapely.intersects_xy(window.box, sample).sum()))
+        pictures += [{"url": data_url(paint(window)), "box": window.box.bounds} for window in windows]
+        return cls(scene.grid, scene.label, pictures)
+
+    @classmethod
+    def of_page(cls, path: Path) -> Backdrop | None:
+        """That of an earlier review page, so that the image need not be at hand. Pages of 0.1.0 have none."""
+        found = IN_PAGE.search(path.read_text("utf-8")) if path.is_file() else None
+        if found is None:
+            return None
+        saved = json.loads(found[1])
+        return cls(
+            Grid(saved["crs"], Affine(*saved["transform"]), tuple(saved["shape"])), saved["label"], saved["pictures"]
+        )
+
+    @classmethod
+    def of_record(cls, record: Mapping[str, Any], corrected: Corrected) -> Backdrop:
+        """From the image that a run read, or blank if that is gone."""
+        options = {name: value for name, value in record["settings"].items() if name in SceneSettings.model_fields}
+        try:
+            return cls.of_scene(open_scene(record["inputs"].get("image", []), SceneSettings(**options)), corrected)
+        except InputError:
+            warn("The run's image cannot be opened any more, so the report shows the features without it.")
+            return cls(corrected.plane.grid, corrected.label)
+
+    def saved(self) -> dict[str, Any]:
+        """As the page holds it."""
+        grid = {"crs": self.grid.crs, "transform": self.grid.transform[:6], "shape": self.grid.shape}
+        return grid | {"label": self.label, "pictures": self.pictures}
+
+
+def _first_windows(points: np.ndarray, area: Window) -> list[Window]:
+    """The squares of the area, counted from its corner, that hold the first of ``points`` with their margins."""
+    corners = points[:, None] + MARGIN_PX * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+    squares = np.clip(corners.reshape(-1, 2), 0, np.subtract(area.shape[::-1], 1)).astype(int) // PICTURE_PX
+    first = np.sort(np.unique(squares, axis=0, return_index=True)[1])[:MOST_PICTURES]
+    return [Window(row, col, PICTURE_PX, PICTURE_PX) for col, row in (squares[first] * PICTURE_PX).tolist()]
+
+
+def _overview(scene: Scene, area: Window) -> list[dict[str, Any]]:
+    if math.prod(area.shape) > LARGEST_OVERVIEW_PX:
+        return []
+    step = math.ceil(max(area.shape) / OVERVIEW_PX)
+    height, width = (math.ceil(side / step) for side in area.shape)
+    coarse = scene.on(Grid(scene.grid.crs, scene.grid.part(area).transform @ Affine.scale(step), (height, width)))
+    paint = painter(coarse, coarse.grid.window)
+    box = Window(area.row, area.col, height * step, width * step).box
+    return [{"url": data_url(paint(coarse.grid.window)), "box": box.bounds}]
