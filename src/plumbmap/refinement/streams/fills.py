@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from plumbmap.refinement.streams.lines import smoothed
+
 WIDEST_M = 120.0
 """From toe to toe: a motorway on a fill ten metres high."""
 LOWEST_M = 0.5
@@ -16,6 +18,10 @@ TOE = 0.1
 """A fill ends where it is down to this share of its height."""
 ROUGHNESS_GAIN = 4.0
 """A fill is this many times as high as the profile's median hump."""
+BUMP_GAIN = 10.0
+"""And this many times as high as its median bump."""
+BUMP_POINTS = 8.0
+BUMP_WINDOW = 41
 
 
 class Fill(NamedTuple):
@@ -28,6 +34,11 @@ class Fill(NamedTuple):
     """Metres above the bed, which is taken to run straight from toe to toe."""
 
 
+def bumps(bed: np.ndarray) -> np.ndarray:
+    """How far a profile usually is from its own smooth trend, around each point."""
+    return ndimage.median_filter(np.abs(bed - smoothed(bed, BUMP_POINTS)), BUMP_WINDOW, mode="mirror")
+
+
 def fills(bed: np.ndarray, arc: np.ndarray, pixel_size: float) -> list[Fill]:
     """The humps of heights ``bed`` at distances ``arc``, both in metres.
 
@@ -38,8 +49,10 @@ def fills(bed: np.ndarray, arc: np.ndarray, pixel_size: float) -> list[Fill]:
     width = 2 * int(WIDEST_M / 2 / arc[-1] * len(arc)) + 3
     padded = np.pad(bed, width, "edge")
     hump = ndimage.white_tophat(padded, width)[width:-width]
+    if hump.max() <= LOWEST_M:
+        return []
     roughness = np.median(hump)
-    lowest = max(LOWEST_M, LOWEST_SHARE * pixel_size, ROUGHNESS_GAIN * roughness)
+    lowest = max(LOWEST_M, LOWEST_SHARE * pixel_size, ROUGHNESS_GAIN * roughness, BUMP_GAIN * np.median(bumps(bed)))
     found = []
     while (top := hump.max()) > lowest:
         crest = int(hump.argmax())

@@ -17,7 +17,7 @@ from plumbmap.refinement import measure
 from plumbmap.refinement.streams.fills import fills
 from plumbmap.scenes.scene import Scene
 
-STEP_PX = 0.5
+STEP_PX = 0.25
 LEAST_FALL_M = 0.3
 LEAST_FALL_SHARE = 0.05
 """Of a pixel's width."""
@@ -100,9 +100,11 @@ class Profiles:
         """A point in pixels on the crest of each fill, and their fields."""
         size = self.terrain.grid.pixel_size
         rows = self.paths.row
+        every = round(1 / STEP_PX)
+        lines = [Profile(line.path, line.xy[::every], line.arc[::every], line.bed[::every]) for line in self.lines]
         found = [
             (*line.xy[fill.crest], rows[line.path], fill.height, size * (line.arc[fill.stop] - line.arc[fill.start]))
-            for line in self.lines
+            for line in lines
             for fill in fills(line.bed, size * line.arc, size)
         ]
         x, y, row, height, length = np.reshape(found, (-1, 5)).T

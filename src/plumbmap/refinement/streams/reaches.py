@@ -94,7 +94,7 @@ class Reaches:
             arc = paths.arc[own] - paths.arc[own.start]
             for end, distance in ((own.start, arc), (own.stop - 1, arc[-1] - arc)):
                 if gap[end].any():
-                    eased = taper(distance, float(np.hypot(*gap[end])))
+                    eased = taper(distance, float(np.linalg.norm(gap[end])))
                     out[own] += (1 - eased / max(eased.max(), 1e-12))[:, None] * gap[end]
         out[np.concatenate([self.first, self.last])] = moves[leader[np.concatenate([self.first, self.last])]]
         return np.where(self.pinned[:, None], 0, out[leader])

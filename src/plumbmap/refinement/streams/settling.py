@@ -17,6 +17,12 @@ CELL_SIGMA_PX = 0.2
 """A smoothed chain of cells is this far from the line that they stand for."""
 BLUR_ERROR = 0.3
 """A thalweg is usually off by this share of its blur, since the path averages many cross-sections."""
+BAND_SHARE = 0.85
+"""Of a thalweg's sigma. With this, 95% bands hold at least 95% on each kind of generated terrain."""
+UNSEEN_ERRORS = 2.0
+"""Streams are drawn worse, and wander more, on flats than in the valleys where their error can be measured."""
+WIDEST_SHARES = (1 / 6, 1 / 2)
+"""Limits on the sigma of a flat, as shares of the largest shift."""
 SHARP_PX = 0.6
 """A thalweg this well defined overrules what was learnt from imagery."""
 SHARED_PX = 0.7
@@ -33,7 +39,8 @@ def settled(thalwegs: Thalwegs, *, from_image: bool) -> Estimate:
     layout = expected.layout
     weight = _weight(thalwegs, from_image)
     say = np.where(np.isfinite(thalwegs.sigma), weight, -1)
-    moves = thalwegs.reaches.joined(weight[:, None] * (thalwegs.xy - expected.xy), say)
+    weight = thalwegs.reaches.joined(weight[:, None], say).clip(0, 1)  # a junction is as sure as its surest reach
+    moves = thalwegs.reaches.joined(weight * (thalwegs.xy - expected.xy), say)
     best = _banded(thalwegs, replace(expected, shift=expected.shift + moves), from_image)
     blur = np.median(thalwegs.blur[thalwegs.clear]) if thalwegs.clear.any() and not from_image else 0
     right = is_right(best, max(RIGHT_PX, float(blur)))
@@ -84,14 +91,23 @@ def _taken(thalwegs: Thalwegs, distance: np.ndarray) -> np.ndarray:
 def _banded(thalwegs: Thalwegs, result: Estimate, from_image: bool) -> Estimate:
     """With sigma² = the thalweg's sigma² + the squared distance to it; or the same for imagery, where that is less."""
     layout = result.layout
-    widest = layout.max_shift / 2
+    widest = _widest(thalwegs)
     miss = np.linalg.norm(result.xy - thalwegs.xy, axis=1)
-    variance = thalwegs.averaged(np.minimum(thalwegs.sigma, widest) ** 2 + miss**2) + CELL_SIGMA_PX**2
+    variance = thalwegs.averaged(np.minimum(BAND_SHARE * thalwegs.sigma, widest) ** 2 + miss**2) + CELL_SIGMA_PX**2
     if from_image:
         moved = np.linalg.norm(result.xy - thalwegs.expected.xy, axis=1)
         variance = np.minimum(variance, _expected_variance(thalwegs) + moved**2)
     sigma = _at_stations(result, np.minimum(np.sqrt(variance), widest))
     return replace(result, sigma=np.where(layout.trusted, 0, sigma))
+
+
+def _widest(thalwegs: Thalwegs) -> float:
+    """The sigma where the terrain says nothing: a multiple of the labels' error where it does."""
+    expected = thalwegs.expected
+    layout = expected.layout
+    local = ((expected.station_shift - expected.layer_shift) ** 2).sum(1)
+    error = np.sqrt((local + expected.sigma**2)[layout.visible].mean() + thalwegs.spread**2)
+    return float(np.clip(UNSEEN_ERRORS * error, *np.multiply(WIDEST_SHARES, layout.max_shift)))
 
 
 def _at_stations(estimate: Estimate, values: np.ndarray) -> np.ndarray:

@@ -15,10 +15,11 @@ from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.layout import smoothstep
 from plumbmap.alignment.shaping import tangents_of
 from plumbmap.alignment.stations import unit
+from plumbmap.refinement.streams.lines import arc_of, interpolated, smoothed
 from plumbmap.refinement.streams.reaches import Reaches
 from plumbmap.refinement.streams.relief import Relief
 from plumbmap.refinement.streams.routing import FORBIDDEN, Leg, Node, Router
-from plumbmap.refinement.streams.sections import arc_of, course_of, smoothed
+from plumbmap.refinement.streams.sections import SMOOTHING_CELLS, course_of
 
 LEG_VERTICES = 200
 """Reaches are routed in legs of at most this many vertices, so that memory follows the corridor."""
@@ -30,6 +31,9 @@ LOCAL_VERTICES = 6.0
 """Variances are averaged over this many vertices either way."""
 MATCHING_CELLS = 5.0
 """A course is matched to its label over this many cells."""
+DETAIL_STEP_PX = 0.25
+DENSE = (0.65, 0.9)
+"""Between these shares of drawn vertices, a line goes from coarser than the DEM to finer."""
 LEAST_REACH_PX = 8.0
 FLAT = (0.28, 0.45)
 """Between these shares of `Thalwegs.reach`, a floor's sigma becomes too large to say anything."""
@@ -97,7 +101,8 @@ class Thalwegs:
             cells = np.concatenate([first, *(path[1:] for path in rest)])
             course = course_of(cells, relief, 2 * _reach(expected))
             place = _matched(expected.xy[run], course.xy)
-            xy[run] = np.column_stack([np.interp(place, np.arange(len(course.xy)), axis) for axis in course.xy.T])
+            xy[run] = interpolated(place, np.arange(len(course.xy)), course.xy)
+            xy[run] += _fine_detail(expected.xy[run], ~expected.layout.paths.added[run])
             nearest = np.rint(place).astype(int)
             sigma[run] = course.sigma[nearest]
             blur[run] = course.blur[nearest]
@@ -151,6 +156,15 @@ def _nodes(
         else:
             stiffness[node] = loose
     return {node: Node(paths.xy[node], expected.xy[node], matrix) for node, matrix in stiffness.items()}
+
+
+def _fine_detail(line: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """The bends of a line that are too small for the DEM to show, where nearly all its vertices are ``drawn``."""
+    arc = arc_of(line)
+    even = np.linspace(0, arc[-1], int(arc[-1] / DETAIL_STEP_PX) + 2)
+    coarse = smoothed(interpolated(even, arc, line), SMOOTHING_CELLS / DETAIL_STEP_PX)
+    dense = np.interp(ndimage.gaussian_filter1d(drawn.astype(float), LOCAL_VERTICES), DENSE, (0, 1))
+    return dense[:, None] * (line - interpolated(arc, even, coarse))
 
 
 def _matched(line: np.ndarray, course: np.ndarray) -> np.ndarray:
