@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from plumbmap.alignment.estimate import Estimate
+from plumbmap.alignment.paths import Paths
 from plumbmap.geometry.projection import nearest_turn, x_period
 from plumbmap.io.vectors import crs_of, geometries
 from plumbmap.refinement import measure
@@ -22,7 +23,7 @@ def shapes_of(plan: Plan, estimate: Estimate, profiles: Profiles | None) -> np.n
     change = grid.from_pixels(estimate.xy[moved], crs) - grid.from_pixels(paths.xy[moved], crs)
     change[:, 0] = nearest_turn(change[:, 0], 0, x_period(crs))
     coordinates = paths.given.copy()
-    coordinates[moved, :2] = paths.given[paths.node[moved], :2] + change
+    coordinates[moved, :2] = paths.given[_anchors(paths)[moved], :2] + change
     changed = np.isin(np.arange(len(plan.frame)), paths.row[paths.path[moved]])
     if plan.settings.drape and profiles:
         coordinates[:, 2] = _draped(profiles, coordinates[:, 2], downhill=plan.feature == "stream")
@@ -30,6 +31,13 @@ def shapes_of(plan: Plan, estimate: Estimate, profiles: Profiles | None) -> np.n
     kept = np.ones(len(paths.xy), bool) if estimate.kept is None else estimate.kept
     given = geometries(plan.frame)
     return np.where(changed, paths.only(kept).features(coordinates[kept], given), given)
+
+
+def _anchors(paths: Paths) -> np.ndarray:
+    """The vertex whose coordinates each one starts from: its node's, unless a tiny line would become a point."""
+    tiny = (paths.length == 0) & (paths.last > paths.first)
+    own = np.isin(paths.node, paths.node[paths.first[tiny]])
+    return np.where(own, np.arange(len(own)), paths.node)
 
 
 def _draped(profiles: Profiles, own: np.ndarray, *, downhill: bool) -> np.ndarray:
