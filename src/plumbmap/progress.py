@@ -1,6 +1,7 @@
 """Progress bars on standard error. They show when the ``plumbmap`` logger is set to INFO, as the command line does."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,8 @@ log = logging.getLogger("plumbmap")
 FEWEST_LOGGED_STEPS = 20
 QUIET_SECONDS = 20
 """A job logs no progress before it has run this long."""
+EVERY_PERCENT = "PLUMBMAP_PROGRESS"
+"""With this variable set, every percent is logged at once, for a program that draws a bar of its own."""
 
 
 @contextmanager
@@ -27,7 +30,9 @@ def bar(title: str, total: int) -> Iterator[Callable[[], None]]:
         def advance() -> None:
             progress.advance(task.id)
             is_long = total >= FEWEST_LOGGED_STEPS and (task.elapsed or 0) > QUIET_SECONDS
-            if hidden and is_long and task.completed % (total // 10) == 0:
+            is_new_percent = 100 * task.completed % max(total, 1) < 100
+            is_due = is_new_percent if os.environ.get(EVERY_PERCENT) else is_long and not task.completed % (total // 10)
+            if hidden and is_due:
                 log.info("%s: %.0f%%", title, task.percentage)
 
         yield advance
