@@ -15,7 +15,6 @@ import teaching
 import tiles
 import torch
 import variation
-from torch.nn import functional as F
 
 from plumbmap.networks.network import Network
 
@@ -26,17 +25,14 @@ class Recipe(NamedTuple):
     steps: int
     tree_share: float
     credit: str
-    painted: int = 0
-    """Crops of each batch that show painted streets."""
 
 
 RECIPES = {
     "road": Recipe(
         (0.5, 1.4),
-        7000,
+        6000,
         0.4,
-        "Model trained on Massachusetts Roads (Mnih 2013), and on streets painted onto the Inria and WHU sets.",
-        5,
+        "Model trained on Massachusetts Roads (Mnih 2013), and on streets in the Inria and WHU sets.",
     ),
     "building": Recipe((0.25, 0.8), 3500, 0.15, "Model trained on the Inria and WHU building sets."),
     "field": Recipe((1.0, 5.0), 2500, 0.0, "Model trained on NAIP imagery with outlines by Superlinear for Agoro."),
@@ -85,18 +81,12 @@ def sampler(ground, recipe):
     return draw
 
 
-def batches(ground, recipe, towns):
-    """``towns`` are the tiles that streets are painted on, if the recipe has any."""
-    real = sampler(ground, recipe)
-    backgrounds = sampler(towns, recipe)
+def batches(recipe, sources):
+    """``sources`` are pairs of a number of crops and a function that draws them."""
 
     def draw(rng):
-        (image, mask, distance, valid), _ = real(teaching.BATCH - recipe.painted, rng)
-        parts = [variation.repainted(image, mask, 0.25), mask, distance, torch.ones_like(valid), valid]
-        if recipe.painted:
-            (image, _, _, valid), sizes = backgrounds(recipe.painted, rng)
-            parts = map(torch.cat, zip(parts, (*streets.painted(image, sizes), valid)))
-        image, mask, distance, taught, valid = parts
+        parts = [source(count, rng) for count, source in sources]
+        image, mask, distance, taught, valid = map(torch.cat, zip(*parts))
         image = variation.under_trees(image, recipe.tree_share)
         image = variation.shaded(image, 0.3)
         image = variation.refocused(variation.recoloured(image))
@@ -107,20 +97,42 @@ def batches(ground, recipe, towns):
     return draw
 
 
-def town_tiles(folder):
-    """The building tiles, coarser, and mirrored outward so that a road crop fits."""
-    towns = []
-    for paths in tiles.rows(folder, "building", held_out=False):
-        tile = tiles.load(*paths, "building")
-        layers = F.avg_pool2d(torch.from_numpy(tile.layers).float(), 2).numpy()
-        towns.append(tiles.Tile(np.pad(layers, ((0, 0), (64, 64), (64, 64)), "reflect"), 2 * tile.pixel_size))
-    return towns
+def labelled(ground, recipe):
+    crops = sampler(ground, recipe)
+
+    def draw(count, rng):
+        (image, mask, distance, valid), _ = crops(count, rng)
+        return variation.repainted(image, mask, 0.25), mask, distance, torch.ones_like(valid), valid
+
+    return draw
+
+
+def painted(backgrounds, recipe):
+    crops = sampler(backgrounds, recipe)
+
+    def draw(count, rng):
+        (image, _, _, valid), sizes = crops(count, rng)
+        return *streets.painted(image, sizes), valid
+
+    return draw
+
+
+def sources(feature, folder):
+    def training_tiles(name):
+        return [tiles.load(*paths, name) for paths in tiles.rows(folder, name, held_out=False)]
+
+    recipe = RECIPES[feature]
+    own = labelled(training_tiles(feature), recipe)
+    if feature != "road":
+        return [(teaching.BATCH, own)]
+    towns = labelled([tiles.widened(tile) for tile in tiles.town_streets(folder)], recipe)
+    made = painted([tiles.widened(tile) for tile in training_tiles("building")], recipe)
+    return [(teaching.BATCH - 5, own), (2, towns), (3, made)]
 
 
 if __name__ == "__main__":
     feature, folder, resnet, out = sys.argv[1:]
     recipe = RECIPES[feature]
-    ground = [tiles.load(*paths, feature) for paths in tiles.rows(folder, feature, held_out=False)]
     description = teaching.describe(feature, BANDS, "residual", (64, 128, 256), recipe.pixel_size, recipe.credit)
-    draw = batches(ground, recipe, town_tiles(folder))
+    draw = batches(recipe, sources(feature, folder))
     teaching.teach(from_imagenet(description, resnet), description, draw, recipe.steps, out, realign=feature == "road")

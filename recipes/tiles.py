@@ -1,6 +1,7 @@
 """The labelled tiles that the imagery models learn from, and which of them are held out."""
 
 import csv
+import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,12 +9,15 @@ import geopandas as gpd
 import numpy as np
 import rasterio
 import rasterio.features
+import shapely
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
 TABLES = {"road": "roads.csv", "building": "buildings.csv", "field": "fields.csv"}
 HELD_OUT_EVERY = 7
 FAR_PX = 12
+ROAD_HALF_WIDTH_M = 3.5
+"""As the masks of the road tiles have it."""
 
 
 class Tile(NamedTuple):
@@ -45,6 +49,30 @@ def load(image, labels, feature):
         burnt[[0, -1]] = burnt[:, [0, -1]] = False
         distance = np.minimum(distance, _distance_to(burnt) + 0.2)
     return Tile(np.concatenate([colours, [mask, distance]]).astype(np.float16), transform.a)
+
+
+def town_streets(folder):
+    """The building tiles that show streets, with the model-labelled centre lines of town_streets.json.
+
+    Each line there is x, y, x, y and so on, in the tile's pixels.
+    """
+    for name, lines in json.loads(Path(__file__).with_name("town_streets.json").read_bytes()).items():
+        with rasterio.open(Path(folder) / "buildings" / f"{name}.tif") as file:
+            colours = file.read() / 255
+            pixel_size = file.res[0]
+        network = shapely.MultiLineString([np.reshape(line, (-1, 2)) for line in lines])
+        rows, cols = np.indices(colours.shape[1:]) + 0.5
+        distance = shapely.distance(network, shapely.points(cols, rows))
+        mask = distance < ROAD_HALF_WIDTH_M / pixel_size
+        yield Tile(np.concatenate([colours, [mask, np.minimum(distance, 2 * FAR_PX)]]), pixel_size)
+
+
+def widened(tile):
+    """A fine tile with pixels twice as large, mirrored outward so that a road crop fits."""
+    bands, rows, cols = tile.layers.shape
+    layers = tile.layers.astype(np.float32).reshape(bands, rows // 2, 2, cols // 2, 2).mean((2, 4))
+    layers[-1] /= 2
+    return Tile(np.pad(layers, ((0, 0), (64, 64), (64, 64)), "reflect"), 2 * tile.pixel_size)
 
 
 def _distance_to(mask):
