@@ -15,7 +15,7 @@ from plumbmap.scenes.source import Source, spread
 DRAWING_VALUES = 16
 """In a drawing or a mask of up to so many values, 0 is one of them."""
 LONE_ZEROS_PX = 3
-"""One band is 0 here and there by chance, but not over a square of this side."""
+"""One band, or a picture in deep shadow, is 0 here and there, but not over a square of this side."""
 CLIPPED_PX = 7
 """Radar is often clipped at 0 dB or at the top of its type, which towns reach over a few pixels."""
 SCALED_FILL = (-9999, -999, -99)
@@ -77,7 +77,8 @@ def _sentence(fill: Fill) -> str:
 
 
 def _zeros(layers: Sequence[Layer]) -> Fill:
-    return Fill(0, 0, tuple(layer.index for layer in layers), LONE_ZEROS_PX if len(layers) == 1 else 1)
+    by_chance = len(layers) == 1 or all(layer.dtype == np.uint8 and layer.scale == 1 for layer in layers)
+    return Fill(0, 0, tuple(layer.index for layer in layers), LONE_ZEROS_PX if by_chance else 1)
 
 
 def _sentinels(source: Source) -> list[Fill]:
