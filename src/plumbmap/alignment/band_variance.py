@@ -2,8 +2,8 @@
 
     sigma² = Σ weight · term + bias²
 
-The terms are below. The weights, and the bias of each packaged model, are in ``band_weights.json``.
-``recipes/bands.py`` fits them on places that no model was trained on.
+The terms are below. Their weights, one set for lines and one for rigid footprints, are in ``band_weights.json``;
+``recipes/bands.py`` fits them on places that no model was trained on. The bias is that of `learnt_bias`.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ import json
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell
 WEIGHTS = Path(__file__).with_name("band_weights.json")
 STRETCH_PX = 30.0
 """Terms are averaged over this much line either way, about the length that one tree or shadow hides."""
+ASTRAY_LOOKS = 3
 PEAK_VARIANCE = 9.0
 """Square pixels: a profile's peak is looked for within about three pixels of the line."""
 TYPICAL_RUN = 5
@@ -32,17 +32,19 @@ Terms = dict[str, np.ndarray]
 
 
 @cache
-def calibration() -> dict[str, Any]:
+def _weights() -> dict[str, dict[str, float]]:
     return json.loads(WEIGHTS.read_bytes())
 
 
 def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> Terms:
     """For each station, in square pixels.
 
+    pixel     A quarter of a square pixel: nothing is placed more finely than the image.
     field     The posterior variance across the line.
     hidden    The same, times the share of the stretch that does not show.
     rough     The prior variance at short range, which a kernel never describes wholly.
     scatter   The layer's usual squared distance from the line to the nearest peak: an ill-defined middle.
+    astray    The mean squared distance to where the stretch's own evidence would put it, under a wide prior.
     fragile   The largest squared distance to a rival: what the same evidence gave at another weight, from another
               start, with a richer kernel or a round earlier. Gaussian sites forget such candidates.
     """
@@ -59,16 +61,30 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
     peak = state.observers.steps[(state.profile_model.likelihood(evidence.profiles) * near).argmax(1)]
     gaps = [((rival.station_shift - estimate.station_shift) * evidence.normals).sum(1) for rival in rivals]
     return {
+        "pixel": np.full(len(offset), 0.25),
         "field": estimate.sigma**2,
         "hidden": estimate.sigma**2 * (1 - averaged(estimate.support)),
         "rough": state.kernel.variance(layout.station_places) - state.kernel.broad**2,
         "scatter": np.full(len(offset), np.median(averaged((peak - offset) ** 2)[layout.visible])),
+        "astray": _astray(state, evidence, offset),
         "fragile": averaged(np.max(np.square(gaps), axis=0)),
     }
 
 
+def _astray(state: State, evidence: Evidence, offset: np.ndarray) -> np.ndarray:
+    """A stretch counts as only a few looks, since its stations share their mistakes."""
+    observers = state.observers
+    layout = observers.layout
+    aligned = np.log(state.profile_model.likelihood(evidence.profiles))
+    aligned = np.stack([observers.at(aligned, offset + step) for step in observers.steps[::2]], axis=1)
+    scores = np.stack([layout.stations.smoothed(column, STRETCH_PX) for column in aligned.T], axis=1)
+    away = observers.steps[::2]
+    weights = np.exp(ASTRAY_LOOKS * scores - away**2 / (2 * (layout.max_shift / 3) ** 2))
+    return weights @ away**2 / weights.sum(1)
+
+
 def band_variance(state: State, terms: Terms, bias_px: float) -> np.ndarray:
-    weights = calibration()["weights"]
+    weights = _weights()
     free, rigid = (sum(weights[kind][name] * term for name, term in terms.items()) for kind in ("free", "rigid"))
     return np.where(state.observers.group < 0, free, rigid) + bias_px**2
 

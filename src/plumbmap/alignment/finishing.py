@@ -11,9 +11,10 @@ import numpy as np
 from plumbmap.alignment.band_variance import Terms, band_terms, band_variance
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import Evidence, State, conditioned
-from plumbmap.alignment.footprints import kept_apart, turned
+from plumbmap.alignment.footprints import turned, with_strays
+from plumbmap.alignment.overlaps import kept_apart
 from plumbmap.alignment.shaping import with_fewest_vertices, without_sliding
-from plumbmap.alignment.simplest import is_right, needed, supported
+from plumbmap.alignment.simplest import PROOF, is_right, needed, one_shift, supported
 from plumbmap.alignment.untangle import untangled
 
 FULL_WEIGHT_PASSES = 2
@@ -30,12 +31,18 @@ class Finished(NamedTuple):
 
 
 def finished(
-    state: State, evidence: Evidence, rivals: Sequence[Estimate], *, bias_px: float, right_px: float, shift_only: bool
+    state: State,
+    evidence: Evidence,
+    rivals: Sequence[Estimate],
+    starts: Sequence[np.ndarray],
+    *,
+    bias_px: float,
+    shift_only: bool,
 ) -> Finished:
     """Give the evidence its full weight, now that no network can learn its own mistakes from the result.
 
-    ``bias_px`` is the standard deviation of the networks' own error. A layer that is off by less than ``right_px``
-    is right.
+    ``starts`` are shifts that might by themselves put the layer right. ``bias_px`` is the standard deviation of an
+    error that the networks may have learnt from the labels.
     """
     layout = state.observers.layout
     rivals = [*rivals, state.estimate]
@@ -44,10 +51,21 @@ def finished(
     rivals.append(state.estimate)
     correction = supported(state)
     state = conditioned(state, evidence, tempered=False, correction=correction)
+    if len(starts) and not len(state.observers.groups):
+        stiff, gain = one_shift(state, evidence, starts)
+        if gain < PROOF:
+            correction = "shift"
+            state = stiff
+        else:  # it stays a rival, the more so the narrower its defeat
+            toward = (stiff.estimate.shift - state.estimate.shift) * PROOF / gain
+            rivals.append(replace(state.estimate, shift=state.estimate.shift + toward))
+    fitted = state.estimate
+    state = replace(state, estimate=with_strays(state, evidence))
+    rivals = [replace(rival, shift=rival.shift + state.estimate.shift - fitted.shift) for rival in rivals]
     terms = band_terms(state, evidence, rivals)
     sigma = np.sqrt(band_variance(state, terms, bias_px))
     best = replace(state.estimate, shift=turned(state, evidence), sigma=sigma)
-    right = is_right(best, right_px)
+    right = is_right(best, state.nuisance.tolerance)
     if shift_only:
         correction = "shift"
         shaped = _shifted(best, right)

@@ -11,7 +11,7 @@ import numpy as np
 from plumbmap.alignment.discs import Disc, cover
 from plumbmap.alignment.displacement import Design, Displacement, Sites
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.kernel import OWN_GROUND, Correction, Hyperprior, Kernel, Nuisance, Places
+from plumbmap.alignment.kernel import NEW_GROUND, OWN_GROUND, Correction, Hyperprior, Kernel, Nuisance, Places
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, ProfileModel, offsets, ratios
 from plumbmap.alignment.propagation import Likelihoods, propagate
@@ -168,7 +168,8 @@ def conditioned(state: State, evidence: Evidence, *, tempered: bool, correction:
         turned = (turn * state.estimate.station_shift[observers.stations]).sum(1)
         field = field.condition(Sites(last.sites.value + turned, last.sites.precision / SITE_DECAY))
         seen = np.flatnonzero(layout.visible[observers.free])
-        if len(seen) > FEWEST_FITTED and state.fitted:
+        # On new ground a fit would take a long run of one mistake for proof that the model is sharp and never misled.
+        if len(seen) > FEWEST_FITTED and state.fitted and state.nuisance != NEW_GROUND:
             mean, variance = last.cavity
             profiles = evidence.profiles[observers.free[seen]]
             profile_model = ProfileModel.fit(profiles, (mean + turned)[seen], variance[seen])

@@ -1,14 +1,16 @@
-"""What rigid groups may do beside moving: turn and scale a little, and never come to overlap."""
+"""What rigid groups may do beside moving: turn and scale a little, or stray."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 import shapely
 
+from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import Evidence, State, look_length
-from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import ProfileModel
-from plumbmap.geometry.links import components
+from plumbmap.alignment.overlaps import new_overlaps
 
 TURNS = np.radians(np.arange(-8, 9))
 SCALES = np.arange(-6, 7) / 40
@@ -16,17 +18,55 @@ SCALES = np.arange(-6, 7) / 40
 NUDGES_PX = np.array(list(np.ndindex(3, 3))) - 1.0
 """The best translation changes a little with the turn."""
 WALLS = ProfileModel(sharpness=1, hidden=0.2)
-PROOF = 0.35
-LEAST_PROOF = 6.0
+PROOF = 0.15
+LEAST_PROOF = 2.5
 """The gain in log likelihood that a change needs: for each look along the outline, and in all."""
-CLEAR = 1.2
+CLEAR = 1.5
 """The mean log likelihood ratio of an outline that shows clearly once it is changed."""
 FEWEST_FOR_EAVES = 5
 """Footprints needed to tell how far all roofs overhang their walls, which is no error of size."""
-GENTLE_TRIES = 6
-OVERLAP_PX2 = 0.01
-ALREADY_OVERLAPPING = 0.01
-"""Footprints that share this much of the smaller one's area are not kept apart."""
+UNSEEN_SHARE = 0.25
+STRAY_SCORE = 2.0
+"""A stray scores less than that share of its best where it is. That best is above this, in mean log odds."""
+
+
+def with_strays(state: State, evidence: Evidence) -> Estimate:
+    """The estimate, with footprints that are far off by themselves put where they show.
+
+    A Gaussian prior rules such a one out. It must be unseen where its neighbours put it, be unmistakable at its own
+    best place, and find that place free.
+    """
+    observers = state.observers
+    layout = observers.layout
+    estimate = state.estimate
+    if not len(observers.groups):
+        return estimate
+    count = len(layout.centres)
+    in_group = observers.group >= 0
+    length = np.bincount(observers.group[in_group], layout.stations.stretch[in_group], count)[observers.groups]
+    scores = evidence.surfaces / np.maximum(length, 1)[:, None, None]
+    scores -= np.median(scores, axis=(1, 2), keepdims=True)
+    reach = scores.shape[1] // 2
+    now = np.zeros((count + 1, 2))
+    now[layout.vertex_group] = estimate.shift
+    col, row = (np.rint(now[observers.groups]).astype(int) + reach).clip(0, 2 * reach).T
+    here = scores[np.arange(len(scores)), row, col]
+    best = scores.max((1, 2))
+    place = np.stack(np.divmod(scores.reshape(len(scores), -1).argmax(1), 2 * reach + 1)[::-1], axis=1) - reach
+    stray = (here < UNSEEN_SHARE * best) & (best > max(np.median(here), STRAY_SCORE))
+    stray &= np.linalg.norm(place, axis=1) < layout.max_shift
+    if not stray.any():
+        return estimate
+    jump = np.zeros((count + 1, 2))
+    jump[observers.groups[stray]] = (place - now[observers.groups])[stray]
+    jump[layout.vertex_group[layout.fixed]] = 0
+    paths = layout.paths
+    polygons = paths.part_dimension == 2
+    before = shapely.make_valid(paths.parts(estimate.xy)[polygons])
+    after = paths.parts(estimate.xy + jump[layout.vertex_group])[polygons]
+    blocked = np.flatnonzero(polygons)[new_overlaps(before, after)]
+    jump[layout.group[np.isin(paths.part, blocked)]] = 0
+    return replace(estimate, shift=estimate.shift + jump[layout.vertex_group])
 
 
 def turned(state: State, evidence: Evidence) -> np.ndarray:
@@ -68,48 +108,3 @@ def turned(state: State, evidence: Evidence) -> np.ndarray:
     shift = estimate.shift.copy()
     shift[vertices] += np.stack([move.real, move.imag], axis=1)
     return shift
-
-
-def kept_apart(layout: Layout, shift: np.ndarray) -> np.ndarray:
-    """Draw groups that have come to overlap toward one translation, under which they lie as they were given.
-
-    They are drawn part of the way a few times, and then all of it. A polygon that cannot give way leads.
-    """
-    paths = layout.paths
-    groups = len(layout.centres)
-    if not groups:
-        return shift
-    shift = shift.copy()
-    polygons = np.flatnonzero(paths.part_dimension == 2)
-    # An owner is a group, or else a part by itself.
-    owner = np.where(layout.vertex_group >= 0, layout.vertex_group, groups + paths.part[paths.path])
-    owner_of_part = np.zeros(len(paths.part_row), int)
-    owner_of_part[paths.part] = np.where(layout.group >= 0, layout.group, groups + paths.part)
-    count = groups + len(paths.part_row)
-    yields = (layout.vertex_group >= 0) & ~layout.fixed
-    weight = np.where(yields, np.where(layout.follows[paths.path], 1e-9, 1), 1e9)
-    before = shapely.make_valid(paths.parts(paths.xy)[polygons])
-    joined = np.zeros((2, 0), int)
-    for attempt in range(4 * GENTLE_TRIES):
-        pairs = owner_of_part[polygons[_new_overlaps(before, paths.parts(paths.xy + shift)[polygons])]]
-        pairs = pairs[:, (pairs < groups).any(0)]
-        if not pairs.size:
-            break
-        gentle = attempt < GENTLE_TRIES
-        if not gentle:
-            pairs = joined = np.hstack([joined, pairs])
-        cluster = components(pairs[0], pairs[1], count)[1][owner]
-        total = np.maximum(np.bincount(cluster, weight), 1e-30)
-        goal = np.stack([np.bincount(cluster, weight * column) / total for column in shift.T], axis=1)[cluster]
-        drawn = yields & np.isin(owner, pairs)
-        shift[drawn] += (0.3 if gentle else 1) * (goal - shift)[drawn]
-    return shift
-
-
-def _new_overlaps(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    after = shapely.make_valid(after)
-    pairs = shapely.STRtree(after).query(after, "intersects")
-    a, b = pairs = pairs[:, pairs[0] < pairs[1]]
-    was, now = (shapely.area(shapely.intersection(shapes[a], shapes[b])) for shapes in (before, after))
-    smaller = np.minimum(shapely.area(before[a]), shapely.area(before[b]))
-    return pairs[:, (now > was + OVERLAP_PX2) & (was <= ALREADY_OVERLAPPING * smaller)]

@@ -132,11 +132,13 @@ class Nuisance(NamedTuple):
     least: float
     most: float
     length: float
+    tolerance: float
+    """Labels that seem off by less than this may as well be right."""
 
 
-OWN_GROUND = Nuisance(least=0.2, most=1.0, length=15.0)
+OWN_GROUND = Nuisance(least=0.2, most=1.0, length=15.0, tolerance=0.6)
 """Of networks that learnt from the job's own image: they err over about one tree's crown or shadow."""
-NEW_GROUND = Nuisance(least=1.0, most=2.0, length=30.0)
+NEW_GROUND = Nuisance(least=1.0, most=2.0, length=30.0, tolerance=1.2)
 """Of a packaged model: it takes a row of parked cars or a verge in the same wrong way for as long as that lasts."""
 
 

@@ -8,7 +8,7 @@ from scipy.sparse.linalg import spsolve
 
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import State
-from plumbmap.alignment.layout import Layout, taper
+from plumbmap.alignment.layout import TAPER, Layout
 from plumbmap.alignment.paths import Paths
 from plumbmap.alignment.stations import unit
 from plumbmap.alignment.untangle import Crossings, bending_segments
@@ -20,6 +20,8 @@ ALONG_WEIGHT = 0.05
 """Of a miss along the line, beside one across it. It keeps corners from sliding."""
 MOST_SPLITS = 12
 KNOWN_SLIDE_SIGMAS = 2.0
+SHARP_TURN = np.radians(25)
+"""A vertex that turns more than this is a corner, and no end slides past it."""
 
 
 def without_sliding(state: State, shift: np.ndarray) -> np.ndarray:
@@ -36,13 +38,33 @@ def without_sliding(state: State, shift: np.ndarray) -> np.ndarray:
     slide = (shift[ends] * tangents[ends]).sum(1)
     sigma = state.field.sigma(layout.vertex_places[ends], tangents[ends])
     unknown = (np.abs(slide) < KNOWN_SLIDE_SIGMAS * sigma) | _is_one_line(layout)
-    shift = shift.copy()
-    for end, gap in zip(ends[unknown], np.abs(slide[unknown])):
-        own = np.arange(paths.first[paths.path[end]], paths.last[paths.path[end]] + 1)
-        own = own[(paths.degree[own] <= 2) & (layout.vertex_group[own] < 0)]
-        share = 1 - taper(np.abs(paths.arc[own] - paths.arc[end]), 2 * gap)
-        shift[own] -= (share * (shift[own] * tangents[own]).sum(1))[:, None] * tangents[own]
-    return shift[paths.node]
+    xy = paths.xy + shift
+    stops = (paths.degree != 2) | (layout.vertex_group >= 0) | layout.fixed | _sharp(paths)
+    for end, back in zip(ends[unknown], -slide[unknown]):
+        path = paths.path[end]
+        own = np.arange(paths.first[path], paths.last[path] + 1)
+        if end == own[-1]:
+            own = own[::-1]
+            back = -back
+        own = own[: 2 + np.argmax(stops[own[1:]])]
+        xy[own] = _slid(xy[own], back)
+    moved = np.abs(xy - paths.xy - shift).max(1) > 1e-9
+    return np.where(moved[:, None], xy - paths.xy, shift)[paths.node]
+
+
+def _sharp(paths: Paths) -> np.ndarray:
+    """Vertices at which a path turns by more than SHARP_TURN."""
+    direction = unit(np.diff(paths.xy, axis=0))
+    return np.pad((direction[1:] * direction[:-1]).sum(1) < np.cos(SHARP_TURN), 1)
+
+
+def _slid(xy: np.ndarray, distance: float) -> np.ndarray:
+    """A line's first vertex moved inward along it, or outward if ``distance`` is negative. The next ones make room."""
+    arc = np.append(0, np.cumsum(np.linalg.norm(np.diff(xy, axis=0), axis=1)))
+    span = max(min(arc[-1], TAPER * abs(distance)), 1e-9)
+    wanted = arc + min(distance, span / 2) * np.maximum(1 - arc / span, 0)
+    inside = np.stack([np.interp(wanted, arc, column) for column in xy.T], axis=1)
+    return inside + np.minimum(wanted, 0)[:, None] * unit(xy[1] - xy[0])
 
 
 def _is_one_line(layout: Layout) -> bool:
@@ -65,8 +87,8 @@ def tangents_of(paths: Paths, xy: np.ndarray) -> np.ndarray:
 def with_fewest_vertices(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
     """A shift under which edges are straight between knots, and the vertices that the result keeps.
 
-    The knots start as the labels' own corners. They are placed by least squares, and the worst place of each edge
-    becomes a knot while it misses the field by more than would show against the band.
+    The knots start as the labels' own corners. They are placed by least squares, and an edge is split
+    while it misses the field by more than would show against the band.
     """
     layout = estimate.layout
     paths = layout.paths
@@ -79,15 +101,18 @@ def with_fewest_vertices(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
     knots |= exact & ~paths.added
     crossings = Crossings(paths, bending_segments(layout))
     while True:
-        for _ in range(MOST_SPLITS):
+        for attempt in range(MOST_SPLITS + 1):
             knots = np.isin(paths.node, paths.node[knots])
             shift = _least_squares(paths, estimate.shift, normals / tolerance[:, None], knots, exact)
             miss = np.abs(((shift - estimate.shift) * normals).sum(1)) / tolerance
             edge = np.cumsum(knots) - 1
-            worst = np.maximum.reduceat(miss * ~knots, np.flatnonzero(knots))[edge]
-            if not (more := (miss == worst) & (miss > 1) & ~knots).any():
+            missing = np.maximum.reduceat(miss * ~knots, np.flatnonzero(knots))[edge] > 1
+            if attempt == MOST_SPLITS or not (missing & ~knots).any():
                 break
-            knots |= more
+            # A fitted edge misses a bend most at its ends, so it is split where the field is furthest from the chord.
+            chords = _least_squares(paths, estimate.shift, normals, knots, knots)
+            bulge = np.abs(((chords - estimate.shift) * normals).sum(1)) / tolerance * ~knots
+            knots |= missing & (bulge == np.maximum.reduceat(bulge, np.flatnonzero(knots))[edge])
         # The field itself crosses nothing, so paths that now do are given back to it.
         crossed = np.isin(paths.path, paths.path[crossings.new(shift)])
         if (knots & exact)[crossed].all():

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.spatial import cKDTree
 
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import State
+from plumbmap.alignment.fitting import Evidence, State, conditioned, started_at
 from plumbmap.alignment.kernel import Correction, Hyperprior
 from plumbmap.alignment.layout import taper
+from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell
 
 PROOF = 3.0
 """The log Bayes factor that a richer correction must gain: odds of 20 to 1."""
@@ -28,6 +31,36 @@ def supported(state: State) -> Correction:
     max_shift = state.observers.layout.max_shift
     scores = [state.field.refitted(Hyperprior.of(max_shift, state.nuisance, name))[1] for name in corrections]
     return corrections[int(np.argmax(np.array(scores) - PROOF * np.arange(len(scores))))]
+
+
+def one_shift(state: State, evidence: Evidence, starts: Sequence[np.ndarray]) -> tuple[State, float]:
+    """The best fit of a single shift from these starts, and the log odds of ``state`` against it.
+
+    The sites cannot tell that. One line that has found a railway or a car park beside it makes them ask for a steep
+    sheet, where the likelihoods themselves allow that the line is hidden.
+    """
+    fits = [conditioned(started_at(state, start), evidence, tempered=False, correction="shift") for start in starts]
+    scores = [_log_likelihood(fit.estimate, state, evidence) for fit in fits]
+    stiff = fits[int(np.argmax(scores))]
+    gain = _log_likelihood(state.estimate, state, evidence) - max(scores)
+    return stiff, gain - _bending_cost(state, stiff.estimate)
+
+
+def _bending_cost(state: State, stiff: Estimate) -> float:
+    """Minus the log prior of bending so far under the typical kernel: (gap / broad)² / 2 for each of its lengths."""
+    layout = stiff.layout
+    typical = Hyperprior.of(layout.max_shift, state.nuisance).typical
+    gap = ((state.estimate.station_shift - stiff.station_shift) * stiff.normals).sum(1)
+    return float((gap / typical.broad) ** 2 @ (layout.stations.stretch * layout.visible) / typical.broad_length / 2)
+
+
+def _log_likelihood(estimate: Estimate, state: State, evidence: Evidence) -> float:
+    """Σ log ∫ N(offset, nuisance²) · likelihood, counting one look for each length over which the nuisance holds."""
+    layout = estimate.layout
+    offset = (estimate.station_shift * evidence.normals).sum(1)
+    near = bell(offset, np.full(len(offset), state.kernel.nuisance**2), evidence.profiles.shape[1], PROFILE_STEP_PX)
+    likelihood = (state.profile_model.likelihood(evidence.profiles) * near).sum(1) / near.sum(1)
+    return float(np.log(likelihood) @ layout.stations.stretch / state.kernel.nuisance_length)
 
 
 def is_right(estimate: Estimate, tolerance_px: float) -> bool:

@@ -71,8 +71,8 @@ class FeatureModel(NamedTuple):
 
 COLOURS = ("red", "green", "blue")
 FEATURE_MODELS = (
-    FeatureModel("road", "road", 1, "value", (0.9, 1.5), 3.0, "auto"),
+    FeatureModel("road", "road", 1, "value", (0.75, 1.5), 3.0, "auto"),
     FeatureModel("road_terrain", "road", 1, "elevation", (1.0, 2.0), 3.0, "auto"),
-    FeatureModel("building", "building", 2, "value", (0.35, 0.7), 1.5, "buildings"),
+    FeatureModel("building", "building", 2, "value", (0.29, 0.7), 1.5, "buildings"),
     FeatureModel("field", "field", 2, "value", (1.5, 10.0), 12.0, "free"),
 )

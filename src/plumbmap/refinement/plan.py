@@ -41,8 +41,8 @@ SAMPLE_PX = 96
 """Side of the squares around the labels from which the bands' scaling is taken."""
 LEVELS = 3
 """Of a compact network that learns from the labels alone."""
-ADAPT_FROM_PX = 6000
-"""With less line or outline than this, each of two folds is too small to improve on a packaged model."""
+ADAPT_FROM_PX = {1: 8_000, 2: 40_000}
+"""Of line, and of outline, which crowds more onto the same ground. With less, a minute of training gains little."""
 ADAPTING_STEPS = 80
 ALL_TURNS_PX = 1_500_000
 """Up to this many pixels a model looks four ways, and beyond it two."""
@@ -81,7 +81,9 @@ class Plan:
     @property
     def adapts(self) -> bool:
         """Whether a packaged model is to be trained further, and kept if that proves a gain."""
-        return isinstance(self.model, FeatureModel) and (self.length_px > ADAPT_FROM_PX or bool(self.asked.steps))
+        if not isinstance(self.model, FeatureModel):
+            return False
+        return self.length_px > ADAPT_FROM_PX[self.model.dimension] or bool(self.asked.steps)
 
     @cached_property
     def settings(self) -> RefineSettings:

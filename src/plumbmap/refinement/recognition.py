@@ -5,10 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from plumbmap.alignment.consensus import Pieces
+from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import Evidence, State, conditioned, started_at
 from plumbmap.alignment.kernel import Nuisance
 from plumbmap.alignment.layout import Layout
+from plumbmap.alignment.likelihood import PROFILE_STEP_PX, ProfileModel, bell
 from plumbmap.refinement.evidence import gather
 from plumbmap.refinement.predictions import Predictions
 
@@ -16,7 +20,7 @@ SIGNIFICANT = 3.0
 """Standard deviations by which the labels' pieces must agree better than decoys."""
 SEEN = 0.08
 """The least mean probability of a centre line or outline on the fitted labels, beyond that of the ground around."""
-UNMISTAKABLE = 0.35
+UNMISTAKABLE = 0.2
 """The same where the labels are too few to agree on anything."""
 RIVAL_AGREEMENT = 0.8
 """Another start is a rival if it explains this share of what the best one does."""
@@ -68,3 +72,20 @@ class FirstLook:
     @property
     def recognised(self) -> bool:
         return self.contrast > (SEEN if self.significance > SIGNIFICANT else UNMISTAKABLE)
+
+
+def gain(before: tuple[State, Evidence], after: tuple[State, Evidence]) -> float:
+    """How much better adapted networks find the lines than the packaged one did, in mean log likelihood ratio.
+
+    The adapted networks' evidence is all from ground that they never saw. Each kind of evidence favours the lines
+    that were fitted to it, so both are scored on both.
+    """
+    lines = before[0].estimate, after[0].estimate
+    return float(np.mean([_score(after[1], estimate) - _score(before[1], estimate) for estimate in lines]))
+
+
+def _score(evidence: Evidence, estimate: Estimate) -> float:
+    offset = (estimate.station_shift * evidence.normals).sum(1)
+    near = bell(offset, np.ones(len(offset)), evidence.profiles.shape[1], PROFILE_STEP_PX)
+    likelihood = (ProfileModel().likelihood(evidence.profiles) * near).sum(1) / near.sum(1)
+    return float(np.log(likelihood[estimate.layout.visible]).mean())

@@ -6,13 +6,14 @@ know only the job's labels.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from plumbmap.alignment.band_variance import calibration, learnt_bias
+from plumbmap.alignment.band_variance import learnt_bias
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.finishing import finished
 from plumbmap.alignment.fitting import Evidence, State, conditioned, look_length
@@ -24,6 +25,7 @@ from plumbmap.refinement.corridor import Block
 from plumbmap.refinement.evidence import gather
 from plumbmap.refinement.methods.method import Method, Round, Watcher
 from plumbmap.refinement.predictions import Predictions
+from plumbmap.refinement.recognition import gain
 from plumbmap.training.losses import Loss
 from plumbmap.training.trainer import Trainer, cosine
 
@@ -37,9 +39,6 @@ ADAPTING_RATE = 0.6
 """Of the peak learning rate."""
 ANNEALED = 0.75
 """How far down the learning rate's schedule the rounds go. The saved model does the rest."""
-RIGHT_BIASES = 2.0
-RIGHT_PX = 0.5
-"""Labels are right if they are off by less than that many times the model's bias, or than this."""
 Fit = tuple[State, Evidence]
 
 
@@ -73,15 +72,13 @@ class FieldMethod(Method):
         for _ in range(min(LOOKS, self.settings.rounds) - 1):
             fit = self._looked(fit[0], look.predictions, Round())
         rivals = [state.estimate for state, _ in others]
-        bias_px = calibration()["bias_px"][self.given.name]
         if self.given.adapt:
             fits = self._trained(replace(fit[0], nuisance=OWN_GROUND), min(ADAPTING_ROUNDS, self.settings.rounds))
-            self.gain = _predictability(*fits[-1]) - _predictability(*fit)
-            if self.gain > 0:
+            if gain(fit, fits[-1]) > 0:
                 self.knowledge = f"{self.knowledge}, adapted to this job"
-                return self._finished(fits[-1], [fits[-3:][0][0].estimate], bias_px)
+                return self._finished(fits[-1], [fits[0][0].estimate])
             self.trainers = ()
-        return self._finished(fit, rivals, bias_px)
+        return self._finished(fit, rivals, look.pieces.shifts())
 
     def _from_labels(self) -> Estimate:
         state = State.initial(self.layout)
@@ -89,10 +86,10 @@ class FieldMethod(Method):
         fits = self._trained(state, self.settings.rounds)
         if not fits:
             return state.estimate
-        return self._finished(fits[-1], [fits[-3:][0][0].estimate], learnt_bias(fits[-1][0]))
+        return self._finished(fits[-1], [fits[0][0].estimate])
 
     def _trained(self, state: State, total: int) -> list[Fit]:
-        """The last fits of up to ``total`` rounds of teaching two networks and fitting the labels to what they see."""
+        """Teach two networks and fit the labels to what they see, up to ``total`` times; the last three fits."""
         learner = self.learner
         start = self.given.model.network if self.given else None
         self.trainers = tuple(learner.trainer(blocks, fold, 0, start) for fold, blocks in enumerate(self.folds))
@@ -135,11 +132,11 @@ class FieldMethod(Method):
         self.last_round = this
         self.watch(after.estimate)
 
-    def _finished(self, fit: Fit, rivals: list[Estimate], bias_px: float) -> Estimate:
-        right_px = max(RIGHT_BIASES * bias_px, RIGHT_PX) if self.given else RIGHT_PX
+    def _finished(self, fit: Fit, rivals: list[Estimate], starts: Sequence[np.ndarray] = ()) -> Estimate:
+        bias_px = 0.0 if self.given else learnt_bias(fit[0])
         with self.last_round.timed("posterior"):
             estimate, self.correction, self.band_terms = finished(
-                *fit, rivals, bias_px=bias_px, right_px=right_px, shift_only=self.settings.shape == "shift"
+                *fit, rivals, starts, bias_px=bias_px, shift_only=self.settings.shape == "shift"
             )
         return estimate
 
@@ -170,8 +167,3 @@ class FieldMethod(Method):
         if self.learnt:
             trainer.run(learner.crops(data, learner.unheld), self.loss, self._rates(0.5, 1.0))
         return learner.model(trainer.averaged, data)
-
-
-def _predictability(state: State, evidence: Evidence) -> float:
-    """How well the evidence on each piece of ground, which its network never saw, agrees with all the rest."""
-    return state.agreement or 0.0

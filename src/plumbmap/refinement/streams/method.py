@@ -19,7 +19,7 @@ from plumbmap.refinement.methods.method import Method, Round, Watcher
 from plumbmap.refinement.plan import Plan
 from plumbmap.refinement.streams.reaches import finer
 from plumbmap.refinement.streams.relief import Relief
-from plumbmap.refinement.streams.settling import CELL_SIGMA_PX, RIGHT_PX, settled
+from plumbmap.refinement.streams.settling import CELL_SIGMA_PX, settled
 from plumbmap.refinement.streams.thalwegs import Thalwegs
 from plumbmap.refinement.streams.valleys import TerrainLook
 from plumbmap.settings import RefineSettings
@@ -112,7 +112,7 @@ class StreamMethod(FieldMethod):
         return result
 
     def _shifted(self) -> Estimate:
-        done = finished(*self.plan.look.fit, [], bias_px=CELL_SIGMA_PX, right_px=RIGHT_PX, shift_only=True)
+        done = finished(*self.plan.look.fit, [], bias_px=CELL_SIGMA_PX, shift_only=True)
         self.correction = done.correction
         return done.estimate
 

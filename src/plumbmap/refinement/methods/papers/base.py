@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from plumbmap.alignment.estimate import Estimate
+from plumbmap.errors import InputError
 from plumbmap.models.model import Model
 from plumbmap.progress import bar
 from plumbmap.refinement.methods.method import Method, Round, Watcher
@@ -27,6 +28,8 @@ class BaseDL(Method):
     @staticmethod
     def shape(wanted: str) -> str:
         """The papers know only lines."""
+        if wanted == "shift":
+            raise InputError("--shape shift needs --method field: the published methods move each line alone.")
         return "free"
 
     def run(self, watch: Watcher) -> Estimate:

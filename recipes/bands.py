@@ -1,0 +1,89 @@
+"""The recipe of the bands' weights, fitted on places that no packaged model was trained on.
+
+    python recipes/bands.py TILES OUT.json
+
+The weights minimise the pinball loss of the band's half-width at the 95% quantile of the error, each job counting
+alike. The printed coverage is for places left out of that fit too.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import jobs
+import numpy as np
+import shapely
+from scipy import optimize
+
+from plumbmap.alignment.bands import Z95
+from plumbmap.io.vectors import read_vectors
+from plumbmap.refinement.features import make_plan
+from plumbmap.scenes.images import open_scene
+from plumbmap.settings import RefineSettings
+
+TERMS = ("pixel", "field", "hidden", "rough", "scatter", "astray", "fragile")
+MODELS = ("road", "building", "field")
+SHARE = 0.95
+FOLDS = 4
+PULL = 0.03
+"""Toward a weight of one half for every term, since some terms are rare in a few dozen jobs."""
+
+
+def measured(job):
+    """For each station that is on the image: its band's terms, and its distance from the truth in pixels."""
+    settings = RefineSettings(feature=job.feature)
+    plan = make_plan(open_scene(job.image, settings), read_vectors(job.labels), job.name, settings, None)
+    if plan.given is None or plan.adapts:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        method = plan.method(Path(folder))
+        estimate = method.run(lambda _: None)
+    layout = plan.layout
+    truth = shapely.transform(job.truth.array, lambda xy: plan.scene.grid.to_pixels(xy, None))
+    truth = np.where(shapely.get_dimensions(truth) == 2, shapely.boundary(truth), truth)
+    points = shapely.points(layout.stations.positions(estimate.xy))
+    seen = shapely.intersects(layout.ground, points)
+    return {
+        "place": job.name.rpartition("_")[0],
+        "model": MODELS.index(plan.given.name),
+        "rigid": (layout.group[layout.stations.path] >= 0)[seen].astype(int),
+        "terms": np.stack([method.band_terms[name][seen] for name in TERMS], axis=1),
+        "left_out": method.band_terms["left_out"][seen],
+        "error": shapely.distance(points, truth[layout.stations.row])[seen],
+    }
+
+
+def half_width(parameters, job):
+    variance = (np.exp(parameters).reshape(2, -1)[job["rigid"]] * job["terms"]).sum(1)
+    return Z95 * np.sqrt(variance + job["left_out"])
+
+
+def fitted(done):
+    def cost(parameters):
+        misses = [job["error"] - half_width(parameters, job) for job in done]
+        pinball = np.mean([np.maximum(SHARE * miss, (SHARE - 1) * miss).mean() for miss in misses])
+        return pinball + PULL * np.mean((parameters - np.log(0.5)) ** 2)
+
+    return optimize.minimize(cost, np.full(2 * len(TERMS), np.log(0.5))).x
+
+
+def report(done):
+    places = sorted({job["place"] for job in done})
+    coverage = {name: [] for name in MODELS}
+    for fold in range(FOLDS):
+        left_out = places[fold::FOLDS]
+        parameters = fitted([job for job in done if job["place"] not in left_out])
+        for job in (job for job in done if job["place"] in left_out):
+            coverage[MODELS[job["model"]]].append(np.mean(job["error"] < half_width(parameters, job)))
+    for name, shares in coverage.items():
+        print(f"{name}: {len(shares)} jobs, mean coverage {np.mean(shares):.3f}, worst {min(shares):.2f}")
+
+
+if __name__ == "__main__":
+    folder, out = sys.argv[1:]
+    done = list(filter(None, map(measured, jobs.held_out_jobs(folder))))
+    report(done)
+    weights = np.exp(fitted(done)).round(3).reshape(2, -1).tolist()
+    named = {kind: dict(zip(TERMS, own)) for kind, own in zip(("free", "rigid"), weights)}
+    Path(out).write_text(json.dumps(named, indent=2) + "\n")
