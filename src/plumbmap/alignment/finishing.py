@@ -34,7 +34,7 @@ def finished(
     state: State,
     evidence: Evidence,
     rivals: Sequence[Estimate],
-    starts: Sequence[np.ndarray],
+    starts: Sequence[np.ndarray] = (),
     *,
     bias_px: float,
     shift_only: bool,
