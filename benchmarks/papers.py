@@ -10,7 +10,7 @@ from skimage.filters import threshold_otsu
 from skimage.segmentation import active_contour
 
 import plumbmap
-from plumbmap.runs.folder import Result
+from plumbmap.runs.result import Result
 
 QUICK = ["method=ruadl", "rounds=3", "steps=80"]
 LINES = {  # case, what varies, what is fixed, further options

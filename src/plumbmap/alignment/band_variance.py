@@ -16,8 +16,9 @@ from pathlib import Path
 import numpy as np
 
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import Evidence, State
-from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell
+from plumbmap.alignment.fitting import Evidence, State, surface_likelihoods
+from plumbmap.alignment.kernel import NEW_GROUND
+from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell, centred
 
 WEIGHTS = Path(__file__).with_name("band_weights.json")
 STRETCH_PX = 30.0
@@ -27,6 +28,10 @@ PEAK_VARIANCE = 9.0
 """Square pixels: a profile's peak is looked for within about three pixels of the line."""
 TYPICAL_RUN = 5
 """Labels are off to the same side over this many times the largest shift, as `Hyperprior` has it."""
+USUAL_DRIFT_PX = 0.1
+"""Settled lines move this much in two rounds, through the noise of training."""
+DRIFT_AHEAD = 3.5
+"""Drift that shrinks by a little over a fifth every two rounds adds up to this many times the last."""
 
 Terms = dict[str, np.ndarray]
 
@@ -43,7 +48,8 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
     field     The posterior variance across the line.
     hidden    The same, times the share of the stretch that does not show.
     rough     The prior variance at short range, which a kernel never describes wholly.
-    scatter   The layer's usual squared distance from the line to the nearest peak: an ill-defined middle.
+    scatter   The layer's usual squared distance from the line to the nearest peak: an ill-defined middle, or
+              outlines that are not the roofs' edges. Networks taught on the job have learnt what its outlines mean.
     astray    The mean squared distance to where the stretch's own evidence would put it, under a wide prior.
     fragile   The largest squared distance to a rival: what the same evidence gave at another weight, from another
               start, with a richer kernel or a round earlier. Gaussian sites forget such candidates.
@@ -59,13 +65,14 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
     offset = (estimate.station_shift * evidence.normals).sum(1)
     near = bell(offset, np.full(len(offset), PEAK_VARIANCE), evidence.profiles.shape[1], PROFILE_STEP_PX)
     peak = state.observers.steps[(state.profile_model.likelihood(evidence.profiles) * near).argmax(1)]
+    scatter = np.median(averaged((peak - offset) ** 2)[layout.visible])
     gaps = [((rival.station_shift - estimate.station_shift) * evidence.normals).sum(1) for rival in rivals]
     return {
         "pixel": np.full(len(offset), 0.25),
         "field": estimate.sigma**2,
         "hidden": estimate.sigma**2 * (1 - averaged(estimate.support)),
         "rough": state.kernel.variance(layout.station_places) - state.kernel.broad**2,
-        "scatter": np.full(len(offset), np.median(averaged((peak - offset) ** 2)[layout.visible])),
+        "scatter": np.where(rigid & (state.nuisance != NEW_GROUND), 0, scatter),
         "astray": _astray(state, evidence, offset),
         "fragile": averaged(np.max(np.square(gaps), axis=0)),
     }
@@ -75,12 +82,23 @@ def _astray(state: State, evidence: Evidence, offset: np.ndarray) -> np.ndarray:
     """A stretch counts as only a few looks, since its stations share their mistakes."""
     observers = state.observers
     layout = observers.layout
+    prior_variance = (layout.max_shift / 3) ** 2
     aligned = np.log(state.profile_model.likelihood(evidence.profiles))
     aligned = np.stack([observers.at(aligned, offset + step) for step in observers.steps[::2]], axis=1)
     scores = np.stack([layout.stations.smoothed(column, STRETCH_PX) for column in aligned.T], axis=1)
     away = observers.steps[::2]
-    weights = np.exp(ASTRAY_LOOKS * scores - away**2 / (2 * (layout.max_shift / 3) ** 2))
-    return weights @ away**2 / weights.sum(1)
+    weights = np.exp(ASTRAY_LOOKS * scores - away**2 / (2 * prior_variance))
+    variance = weights @ away**2 / weights.sum(1)
+    # A footprint's walls go together, so its evidence is the likelihood of its translations.
+    steps = centred(evidence.surfaces.shape[1], 1.0)
+    first = observers.stations[len(observers.free) :: 2]
+    x, y = state.estimate.station_shift[first].T
+    squared = (steps - x[:, None])[:, None] ** 2 + (steps - y[:, None])[:, :, None] ** 2
+    weights = surface_likelihoods(layout, evidence.surfaces) * np.exp(-squared / (2 * prior_variance))
+    in_group = np.isin(observers.group, observers.groups)
+    of_group = (weights * squared).sum((1, 2)) / weights.sum((1, 2)) / 2
+    variance[in_group] = of_group[np.searchsorted(observers.groups, observers.group[in_group])]
+    return variance
 
 
 def band_variance(state: State, terms: Terms, bias_px: float) -> np.ndarray:
@@ -89,15 +107,16 @@ def band_variance(state: State, terms: Terms, bias_px: float) -> np.ndarray:
     return np.where(state.observers.group < 0, free, rigid) + bias_px**2
 
 
-def learnt_bias(state: State) -> float:
+def learnt_bias(state: State, earlier: Estimate) -> float:
     """How far networks that knew only the labels may have learnt the wrong thing, such as a road's embankment.
 
     They learn the labels' mean offset from the feature. That is the labels' error over the root of the number of
-    stretches that err independently.
+    stretches that err independently. Lines that have drifted since ``earlier``, two rounds ago, have further to go.
     """
     estimate = state.estimate
     layout = estimate.layout
     visible = layout.visible
     runs = max(layout.stations.stretch[visible].sum() / (TYPICAL_RUN * layout.max_shift), 1)
     error = np.mean(estimate.offset[visible] ** 2 + estimate.sigma[visible] ** 2)
-    return float(np.sqrt(error / runs))
+    drift = DRIFT_AHEAD * max(estimate.movement_from(earlier) - USUAL_DRIFT_PX, 0)
+    return float(np.sqrt(error / runs + drift**2))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -39,7 +39,8 @@ class Places:
         return Places(*(values[index] for values in vars(self).values()))
 
 
-class Pairs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pairs:
     """What the kernel needs to know about two sets of places."""
 
     distance: np.ndarray
@@ -48,6 +49,13 @@ class Pairs(NamedTuple):
     corner: np.ndarray
     misled: np.ndarray
     """How much of the nuisance the two feel."""
+    _latest: dict[str, tuple[float, np.ndarray]] = field(default_factory=dict)
+
+    def correlation(self, term: str, length: float) -> np.ndarray:
+        """Of the term "broad", "fine" or "nuisance". The latest is kept, since a fit asks for it again."""
+        if self._latest.get(term, (None,))[0] != length:
+            self._latest[term] = length, (smooth_matern if term == "broad" else matern)(self.distance, length)
+        return self._latest[term][1]
 
     @classmethod
     def of(cls, a: Places, b: Places) -> Pairs:
@@ -91,13 +99,13 @@ class Kernel(NamedTuple):
     nuisance_length: float
 
     def covariance(self, pairs: Pairs, *, apparent: bool = False) -> np.ndarray:
-        total = self.broad**2 * smooth_matern(pairs.distance, self.broad_length)
-        total += (self.fine**2 + self.chord**2 * pairs.chord) * matern(pairs.distance, self.fine_length)
+        total = self.broad**2 * pairs.correlation("broad", self.broad_length)
+        total += (self.fine**2 + self.chord**2 * pairs.chord) * pairs.correlation("fine", self.fine_length)
         total += self.corner**2 * pairs.corner
         if pairs.group.any():
             total += self.group**2 * pairs.group
         if apparent:
-            total += self.nuisance**2 * pairs.misled * matern(pairs.distance, self.nuisance_length)
+            total += self.nuisance**2 * pairs.misled * pairs.correlation("nuisance", self.nuisance_length)
         return total
 
     def variance(self, places: Places) -> np.ndarray:
@@ -107,12 +115,11 @@ class Kernel(NamedTuple):
     def gradient(self, pairs: Pairs, weights: np.ndarray) -> np.ndarray:
         """Derivative of ``(weights * apparent covariance).sum()`` by the logarithm of each parameter."""
         d = pairs.distance
-        broad = weights * smooth_matern(d, self.broad_length)
-        fine = weights * matern(d, self.fine_length)
-        nuisance = weights * pairs.misled * matern(d, self.nuisance_length)
+        broad = weights * pairs.correlation("broad", self.broad_length)
+        fine = weights * pairs.correlation("fine", self.fine_length)
+        nuisance = weights * pairs.misled * pairs.correlation("nuisance", self.nuisance_length)
         x = d * (np.sqrt(5) / self.broad_length)
         y = d * (np.sqrt(3) / self.fine_length)
-        z = d * (np.sqrt(3) / self.nuisance_length)
         return np.array([
             2 * self.broad**2 * broad.sum(),
             self.broad**2 * np.vdot(broad, x * x * (1 + x) / (3 + 3 * x + x * x)),
@@ -122,7 +129,7 @@ class Kernel(NamedTuple):
             2 * self.group**2 * weights[pairs.group].sum(),
             2 * self.corner**2 * np.vdot(weights, pairs.corner),
             2 * self.nuisance**2 * nuisance.sum(),
-            self.nuisance**2 * np.vdot(nuisance, z * z / (1 + z)),
+            0.0,  # the nuisance's length is never fitted
         ])  # fmt: skip
 
 

@@ -111,9 +111,10 @@ class Plan:
         turns = 4 if sum(math.prod(block.window.shape) for block in blocks) < ALL_TURNS_PX else 2
         predictor = predictor_for(model.network, len(self.classes), self.settings)
         predictions = Predictions(self._corridor(model.description.inputs, blocks), [predictor], turns=turns, kept={})
-        return Given(
-            model, name, FirstLook(self.layout, predictions, OWN_GROUND if name == "given" else NEW_GROUND), self.adapts
-        )
+        if name == "given":
+            return Given(model, name, FirstLook(self.layout, predictions, OWN_GROUND))
+        scaled = self.scene.grid.crs is not None or self.asked.feature != "auto"
+        return Given(model, name, FirstLook(self.layout, predictions, NEW_GROUND, scaled), self.adapts)
 
     def method(self, checkpoints: Path) -> Method:
         description = self.given.model.description if self.given else self._untrained()

@@ -33,6 +33,8 @@ class FirstLook:
     layout: Layout
     predictions: Predictions
     nuisance: Nuisance
+    scaled: bool = True
+    """False if the ground size of a pixel is unknown, so that anything thin and long may pass for a road."""
 
     @cached_property
     def initial(self) -> State:
@@ -71,7 +73,7 @@ class FirstLook:
 
     @property
     def recognised(self) -> bool:
-        return self.contrast > (SEEN if self.significance > SIGNIFICANT else UNMISTAKABLE)
+        return self.contrast > (SEEN if self.scaled and self.significance > SIGNIFICANT else UNMISTAKABLE)
 
 
 def gain(before: tuple[State, Evidence], after: tuple[State, Evidence]) -> float:

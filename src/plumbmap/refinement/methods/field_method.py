@@ -133,7 +133,7 @@ class FieldMethod(Method):
         self.watch(after.estimate)
 
     def _finished(self, fit: Fit, rivals: list[Estimate], starts: Sequence[np.ndarray] = ()) -> Estimate:
-        bias_px = 0.0 if self.given else learnt_bias(fit[0])
+        bias_px = 0.0 if self.given else learnt_bias(fit[0], rivals[0])
         with self.last_round.timed("posterior"):
             estimate, self.correction, self.band_terms = finished(
                 *fit, rivals, starts, bias_px=bias_px, shift_only=self.settings.shape == "shift"
