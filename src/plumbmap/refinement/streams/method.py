@@ -17,6 +17,7 @@ from plumbmap.refinement.learner import Learner
 from plumbmap.refinement.methods.field_method import FieldMethod
 from plumbmap.refinement.methods.method import Method, Round, Watcher
 from plumbmap.refinement.plan import Plan
+from plumbmap.refinement.recognition import SIGNIFICANT
 from plumbmap.refinement.streams.reaches import finer
 from plumbmap.refinement.streams.relief import Relief
 from plumbmap.refinement.streams.settling import CELL_SIGMA_PX, settled
@@ -27,12 +28,14 @@ from plumbmap.training.trainer import cosine
 
 FLOW = "the flow of water on the DEM"
 RECOGNISED = 0.45
-"""The `TerrainLook.share` from which labels are taken for streams. Ridges, roads and other places have under 0.3."""
+"""The `TerrainLook.share` from which labels are taken for streams. Ridges, roads and other places have under 0.35."""
 POSSIBLE = 0.3
 """The same where the user says that they are streams."""
-SIGNIFICANT = 3.0
-UNMISTAKABLE = 0.8
-"""Labels that are too few to agree on anything need this share."""
+LASTING = 0.1
+"""The least `TerrainLook.lasting`."""
+UNMISTAKABLE = 0.7
+CLOSE = 0.25
+"""Labels that are too few to agree on anything need that share, within this part of the largest shift."""
 SPREADS = 2.0
 LEAST_SCALE_PX = 0.5
 """A path strays freely by that many times the thalwegs' usual distance from the field, and at least by this."""
@@ -75,10 +78,15 @@ class StreamPlan(Plan):
     def recognised(self) -> bool:
         """Whether the labels follow thalwegs, better than chance would have it."""
         look = self.look
+        told = self.asked.feature == "stream"
         with threadpool_limits(1, "blas"):
-            if look.first.significance < SIGNIFICANT:
-                return look.share > UNMISTAKABLE
-            return look.share > (POSSIBLE if self.asked.feature == "stream" else RECOGNISED)
+            if look.lasting < LASTING:
+                return False
+            if look.first.significance > SIGNIFICANT:
+                return look.share > (POSSIBLE if told else RECOGNISED)
+            if told:
+                return look.share > RECOGNISED
+            return look.share > UNMISTAKABLE and look.distance < CLOSE * self.layout.max_shift
 
     def method(self, checkpoints: Path) -> Method:
         return StreamMethod(self, super().method(checkpoints).learner)

@@ -96,7 +96,8 @@ class Reaches:
                 if gap[end].any():
                     eased = taper(distance, float(np.linalg.norm(gap[end])))
                     out[own] += (1 - eased / max(eased.max(), 1e-12))[:, None] * gap[end]
-        out[np.concatenate([self.first, self.last])] = moves[leader[np.concatenate([self.first, self.last])]]
+        ends = np.concatenate([self.first, self.last])
+        out[ends] = moves[leader[ends]]
         return np.where(self.pinned[:, None], 0, out[leader])
 
 

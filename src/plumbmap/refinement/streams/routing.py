@@ -2,11 +2,11 @@
 
 A step costs its length times
 
-    BASE + (1 - valley) + REGRET · regret + CLIMB · climb + STRAYING · log(1 + (distance / scale)²)
+    BASE + VALLEY (1 - valley) + REGRET · regret + CLIMB log(1 + rise / STEEP) + STRAYING log(1 + (distance / scale)²)
 
-``regret`` is the share of the steepest descent that the step forgoes, so it is 0 where water would go. Every term is
-bounded, so a fill costs by its width and not by its height, and is crossed rather than skirted. On a flat only the
-distance from the expected line tells.
+``regret`` is the share of the steepest descent that the step forgoes, so it is 0 where water would go. Regret and
+rise are those of the surface once pits have filled, so a spur is dear to cross, while a road fill, which ponds the
+water behind it, is not. On a flat only the distance from the expected line tells.
 
 Junctions are found with the paths. Each reach hands the cost of arriving at every cell on to the next (min-sum on a
 tree), and the cheapest network joins two reaches where their valleys meet.
@@ -28,11 +28,12 @@ from plumbmap.refinement.streams.relief import LEVEL, NEIGHBOURS, Relief
 
 BASE = 0.05
 VALLEY = 2.0
-REGRET = 1.0
+REGRET = 2.5
 CLIMB = 15.0
 STRAYING = 0.08
+"""The weights above. Per pixel of path; only their ratios matter."""
 STEEP = 0.1
-"""Metres per metre: a rise this steep costs half of CLIMB."""
+"""Metres per metre: the cost of a rise grows in proportion up to this slope, and by its logarithm beyond."""
 FORBIDDEN = 1e6
 """A cost that no path reaches. It is finite, so that corridors which barely meet still give a path."""
 STEP_LENGTHS = np.hypot(*np.transpose(NEIGHBOURS)).astype(np.float32)

@@ -82,23 +82,44 @@ class TerrainLook:
         near = np.abs(thalwegs.across) < NEAR * thalwegs.reach
         return float((thalwegs.clear & near).sum() / max(np.isfinite(thalwegs.sigma).sum(), 1))
 
+    @property
+    def distance(self) -> float:
+        """How far the first fit moves the labels across themselves, on average."""
+        return float(np.abs(self.first.fits[0][0].estimate.offset)[self.layout.visible].mean())
+
+    @cached_property
+    def _variance(self) -> np.ndarray:
+        """Of the thalweg at each station."""
+        thalwegs = self.thalwegs
+        stations = thalwegs.expected.layout.stations
+        sigma = np.interp(stations.arc, stations.paths.arc, np.minimum(thalwegs.sigma, thalwegs.reach))
+        return stations.smoothed(sigma**2, REGION_PX)
+
+    @cached_property
+    def _tells(self) -> np.ndarray:
+        """The stations whose thalweg is evidence."""
+        return (self.thalwegs.telling(np.sqrt(self._variance)) > 0.5) & self.layout.visible
+
+    @cached_property
+    def lasting(self) -> float:
+        """Of the stations on the DEM, the share in a valley that lasts. A few hollows in a plain have none."""
+        stations = self.thalwegs.expected.layout.stations
+        seen = np.isfinite(self.thalwegs.sigma[stations.vertex]) & self.layout.visible
+        return float(self._tells.sum() / max(seen.sum(), 1))
+
     @cached_property
     def fit(self) -> tuple[State, Evidence]:
         """The field given the thalwegs. They are sharper than the valleys, and say nothing on a flat."""
         thalwegs = self.thalwegs
         stations = thalwegs.expected.layout.stations
-        paths = stations.paths
-        shift = stations.spread(thalwegs.xy - paths.xy, POINTS).mean(1)
-        sigma = np.interp(stations.arc, paths.arc, np.minimum(thalwegs.sigma, thalwegs.reach))
-        variance = stations.smoothed(sigma**2, REGION_PX)
-        tells = (thalwegs.telling(np.sqrt(variance)) > 0.5) & self.layout.visible
+        shift = stations.spread(thalwegs.xy - stations.paths.xy, POINTS).mean(1)
         state, evidence = self.first.fits[0]
         state = replace(state, field=None)
         for _ in range(PASSES):
             normals = state.estimate.normals
             misses = state.observers.steps - (shift * normals).sum(1)[:, None]
-            scores = -(misses**2) / (2 * (variance + LEAST_SIGMA_PX**2))[:, None]
-            scores[~tells] = 0
+            scores = -(misses**2) / (2 * (self._variance + LEAST_SIGMA_PX**2))[:, None]
+            scores[~self._tells] = 0
             evidence = Evidence(ratios(scores), np.zeros_like(evidence.surfaces), normals, np.exp(scores))
             state = conditioned(state, evidence, tempered=False)
         return state, evidence
