@@ -6,6 +6,7 @@ import pytest
 import shapely
 import shapely.affinity
 import shapely.ops
+from affine import Affine
 from common import CRS, QUICK, raster
 from scipy import ndimage
 
@@ -199,6 +200,37 @@ def test_without_a_dem_streams_are_learnt_and_the_run_says_so(streams):
 def test_imagery_counts_beside_the_dem(refined):
     assert refined.summary["feature"] == "stream"
     assert refined.summary["knowledge"] == "the labels alone and the flow of water on the DEM"
+
+
+def test_a_coarse_dem_under_fine_imagery_claims_no_more_than_its_cells(made, tmp_path):
+    coarse = made.image.values[0].reshape(SIZE // 5, 5, -1, 5).mean((1, 3))
+    bands = {
+        "grey": raster(tmp_path / "grey.tif", np.ones((SIZE, SIZE), np.float32), transform=made.image.transform),
+        "elevation": raster(tmp_path / "coarse.tif", coarse, transform=made.image.transform @ Affine.scale(5)),
+    }
+    result = plumbmap.refine(bands, made.labels, rounds=1, **OPTIONS)
+    found = plumbmap.evaluate(result, made.truth, None).summary
+    plan = make_plan(open_scene(bands), made.labels, "labels", RefineSettings(**OPTIONS), None)
+    assert result.summary["feature"] == "stream" and plan.look.thalwegs.sigma.min() > 1
+    assert found["error"] < found["error_before"] / 2 and found["coverage"] > 0.95
+
+
+def test_a_road_beside_a_stream_is_no_stream(made, tmp_path):
+    """The road is a level bench, 8 m wide, cut into the valley's side."""
+    line = made.truth.geometry[1].simplify(12).offset_curve(22)
+    x, y = made.image.transform @ (np.indices((SIZE, SIZE))[::-1] + 0.5)
+    heights = made.image.values[0]
+    distance = shapely.distance(shapely.points(x, y), line)
+    level = heights[distance < 2].mean()
+    bench = np.clip(heights, level - np.maximum(distance - 4, 0), level + np.maximum(distance - 4, 0))
+    labels = gpd.GeoDataFrame(geometry=[line], crs=CRS)
+    assert feature_of(dem_of(bench, made, tmp_path / "road.tif"), labels) != "stream"
+
+
+def test_a_bare_flood_plain_says_nothing(tmp_path):
+    made = Valleys(SIZE, floor=10, noise_m=0.1, seed=13).make()
+    result = plumbmap.refine(made.image.save(tmp_path / "plain.tif"), made.labels, feature="stream", **OPTIONS)
+    assert not result.summary["learnt"] and result.summary["band_half_width"] > 8 * PIXEL
 
 
 def test_steps_and_rough_beds_are_no_fills():

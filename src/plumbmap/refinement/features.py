@@ -21,6 +21,8 @@ MOSTLY = 0.9
 LARGEST_BUILDING_M2 = 20_000
 SMALLEST_FIELD_M2 = 600
 """Limits on the median area of a layer's polygons. Between them both models are tried."""
+CLOSER_PX = 1.0
+"""Labels near both a road and a stream are roads if they are closer to the road by this much."""
 OWN_TRAINING = ("network", "uncertainty", "dropout", "schedule", "class_field")
 """Settings that only a network of the job's own can follow."""
 
@@ -44,8 +46,7 @@ def make_plan(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: Refin
     plain = plan_with(scene, frame, label, settings, None)
     if settings.feature == "auto" and _can_flow(plain):
         streams = StreamPlan.of(plain)
-        # Roads run beside streams, so both may be seen. The labels are of whichever is closer.
-        if streams.recognised and not (packaged and _distance(packaged) < _distance(streams)):
+        if streams.recognised and not (packaged and _road_is_closer(packaged, streams)):
             return streams
     return packaged or plain
 
@@ -69,11 +70,11 @@ def _can_flow(plan: Plan) -> bool:
     return plan.scene.terrain() is not None and stations.stretch @ bends > stations.stretch.sum() / 2
 
 
-def _distance(plan: Plan) -> float:
-    """How far the first look moves the labels across themselves, in metres."""
-    look = plan.look.first if isinstance(plan, StreamPlan) else plan.given and plan.given.look
-    assert look
-    return float(np.abs(look.fits[0][0].estimate.offset)[plan.layout.visible].mean() * plan.pixel_size)
+def _road_is_closer(road: Plan, streams: StreamPlan) -> bool:
+    """Roads run beside streams, so both may be seen. A "road" that lies in the thalweg is the stream."""
+    assert road.given
+    offset = road.given.look.fits[0][0].estimate.offset[road.layout.visible]
+    return np.abs(offset).mean() * road.pixel_size < (streams.look.distance - CLOSER_PX) * streams.pixel_size
 
 
 def _candidates(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: RefineSettings) -> list[FeatureModel]:

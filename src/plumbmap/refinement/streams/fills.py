@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from plumbmap.refinement.streams.lines import smoothed
+from plumbmap.refinement.streams.lines import running_median, smoothed
 
 WIDEST_M = 120.0
 """From toe to toe: a motorway on a fill ten metres high."""
@@ -21,6 +21,7 @@ ROUGHNESS_GAIN = 4.0
 BUMP_GAIN = 10.0
 """And this many times as high as its median bump."""
 BUMP_POINTS = 8.0
+"""The trend is smoothed over this many points, about a pixel apart."""
 BUMP_WINDOW = 41
 
 
@@ -36,7 +37,7 @@ class Fill(NamedTuple):
 
 def bumps(bed: np.ndarray) -> np.ndarray:
     """How far a profile usually is from its own smooth trend, around each point."""
-    return ndimage.median_filter(np.abs(bed - smoothed(bed, BUMP_POINTS)), BUMP_WINDOW, mode="mirror")
+    return running_median(np.abs(bed - smoothed(bed, BUMP_POINTS)), BUMP_WINDOW)
 
 
 def fills(bed: np.ndarray, arc: np.ndarray, pixel_size: float) -> list[Fill]:

@@ -25,3 +25,9 @@ def smoothed(values: np.ndarray, sigma: float) -> np.ndarray:
 def interpolated(at: np.ndarray, arc: np.ndarray, xy: np.ndarray) -> np.ndarray:
     """The points ``at`` these distances along a line whose own points lie at ``arc``."""
     return np.column_stack([np.interp(at, arc, axis) for axis in xy.T])
+
+
+def running_median(values: np.ndarray, count: int) -> np.ndarray:
+    """The median of the odd ``count`` of values around each."""
+    half = count // 2
+    return ndimage.median_filter(np.pad(values, half, "reflect"), count)[half:-half]

@@ -72,7 +72,7 @@ class StreamPlan(Plan):
         """What the DEM says."""
         terrain = self.scene.terrain()
         assert terrain
-        return TerrainLook(self.layout, Relief(lambda window: terrain.read(window)[0], self.pixel_size))
+        return TerrainLook(self.layout, Relief(terrain))
 
     @cached_property
     def recognised(self) -> bool:

@@ -15,6 +15,7 @@ from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.paths import Paths
 from plumbmap.refinement import measure
 from plumbmap.refinement.streams.fills import fills
+from plumbmap.refinement.streams.relief import cell_size
 from plumbmap.scenes.scene import Scene
 
 STEP_PX = 0.25
@@ -81,7 +82,8 @@ class Profiles:
     def directions(self) -> np.ndarray:
         """`Profile.direction` for each path."""
         out = np.zeros(len(self.paths.part), int)
-        out[[line.path for line in self.lines]] = [line.direction(self.terrain.grid.pixel_size) for line in self.lines]
+        cell = cell_size(self.terrain)
+        out[[line.path for line in self.lines]] = [line.direction(cell) for line in self.lines]
         return out
 
     @cached_property
@@ -94,19 +96,26 @@ class Profiles:
     @cached_property
     def drawn_upstream(self) -> np.ndarray:
         """For each row, whether any of its lines is."""
-        return np.isin(np.arange(len(self.climb)), self.paths.row[self.directions < 0])
+        return np.isin(np.arange(len(self.climb)), self.paths.row[(self.directions < 0) & self._flows])
+
+    @cached_property
+    def _flows(self) -> np.ndarray:
+        """The paths that are streams: lines, but not those that only follow or were left out."""
+        paths = self.paths
+        return (paths.part_dimension[paths.part] == 1) & ~self.estimate.layout.roles.unseen[paths.row]
 
     def culverts(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """A point in pixels on the crest of each fill, and their fields."""
         size = self.terrain.grid.pixel_size
         rows = self.paths.row
-        every = round(1 / STEP_PX)
-        lines = [Profile(line.path, line.xy[::every], line.arc[::every], line.bed[::every]) for line in self.lines]
-        found = [
-            (*line.xy[fill.crest], rows[line.path], fill.height, size * (line.arc[fill.stop] - line.arc[fill.start]))
-            for line in lines
-            for fill in fills(line.bed, size * line.arc, size)
-        ]
+        cell = cell_size(self.terrain)
+        each_pixel = slice(None, None, round(1 / STEP_PX))
+        found = []
+        for line in self.lines:
+            arc = size * line.arc[each_pixel]
+            for fill in fills(line.bed[each_pixel], arc, cell) if self._flows[line.path] else []:
+                x, y = line.xy[each_pixel][fill.crest]
+                found.append((x, y, rows[line.path], fill.height, arc[fill.stop] - arc[fill.start]))
         x, y, row, height, length = np.reshape(found, (-1, 5)).T
         return shapely.points(x, y), {"feature": row.astype(int) + 1, "height": height, "length": length}
 
@@ -117,7 +126,7 @@ class Profiles:
         """
         paths = self.paths
         usual = 1 if self.directions @ paths.length >= 0 else -1
-        flows = (paths.part_dimension[paths.part] == 1) & ~self.estimate.layout.roles.unseen[paths.row]
+        flows = self._flows
         known = np.isfinite(heights)
         segments = paths.segments[flows[paths.path[paths.segments]]]
         forward = np.where(self.directions == 0, usual, self.directions)[paths.path[segments]] > 0
@@ -128,8 +137,8 @@ class Profiles:
         nodes = np.unique(paths.node[known])
         levels, rank = np.unique(heights[nodes], return_inverse=True)
         weights = np.concatenate([np.zeros(len(above)), rank + 1])
-        ends = np.append(above, np.full(len(nodes), count)), np.append(below, nodes)
-        lowest = dijkstra(sparse.csr_array((weights, ends), (count + 1, count + 1)), indices=count)[paths.node]
+        ends = np.array([np.append(above, np.full(len(nodes), count)), np.append(below, nodes)], np.int32)
+        lowest = dijkstra(sparse.csr_array((weights, tuple(ends)), (count + 1, count + 1)), indices=count)[paths.node]
         out = heights.copy()
         wanted = known & flows[paths.path] & np.isfinite(lowest)
         out[wanted] = levels[lowest[wanted].astype(int) - 1]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from skimage.morphology import reconstruction
 
 from plumbmap.alignment.likelihood import sample
 from plumbmap.grid import Window
+from plumbmap.scenes.scene import Scene
 
 NEIGHBOURS = [(row, col) for row, col in product((-1, 0, 1), repeat=2) if row or col]
 TILE_PX = 256
@@ -47,10 +47,10 @@ class Cells(NamedTuple):
 class Relief:
     """A DEM, read and worked on by tile, only where it is asked for."""
 
-    def __init__(self, read: Callable[[Window], np.ndarray], pixel_size: float) -> None:
-        """``read`` gives heights in metres, and NaN without data. ``pixel_size`` is in metres."""
-        self.pixel_size = pixel_size
-        self._read = read
+    def __init__(self, terrain: Scene) -> None:
+        self.terrain = terrain
+        self.pixel_size = terrain.grid.pixel_size
+        self.cell_px = cell_size(terrain) / self.pixel_size
         self._tile = lru_cache(KEPT_TILES)(self._computed)
 
     def cells(self, window: Window) -> Cells:
@@ -73,7 +73,7 @@ class Relief:
 
     def _computed(self, tile: Window) -> np.ndarray:
         outer = tile.grown(max(2**DOUBLINGS, max(BANK_DISTANCES_PX) + COMPARED_PX))
-        height = self._read(outer) / np.float32(self.pixel_size)
+        height = self.terrain.read(outer)[0] / np.float32(self.pixel_size)
         if np.isnan(height).all():
             return tile.cut(np.stack([height, height, *np.zeros((2, *height.shape), np.float32)]), outer)
         surface = _filled(height)
@@ -85,6 +85,12 @@ class Relief:
         banks = np.sqrt(banks / (ndimage.maximum_filter(banks, 2 * COMPARED_PX + 1) + LEVEL))
         valley = banks * (1 - GATHERED_SHARE + GATHERED_SHARE * gathered)
         return tile.cut(np.stack([height, surface, descent, valley]), outer).astype(np.float32)
+
+
+def cell_size(terrain: Scene) -> float:
+    """The side of the DEM's own cells, where those are larger than the pixels that it is read on."""
+    own = min(source.grid.pixel_size for source in terrain.sources if terrain.names[0] in source.names)
+    return max(own, terrain.grid.pixel_size)
 
 
 def _filled(height: np.ndarray) -> np.ndarray:

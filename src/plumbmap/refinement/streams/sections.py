@@ -12,7 +12,7 @@ from plumbmap.alignment.layout import smoothstep
 from plumbmap.alignment.likelihood import offsets
 from plumbmap.alignment.stations import unit
 from plumbmap.refinement.streams.fills import Fill, bumps, fills
-from plumbmap.refinement.streams.lines import arc_of, smoothed
+from plumbmap.refinement.streams.lines import arc_of, running_median, smoothed
 from plumbmap.refinement.streams.relief import Relief
 
 SMOOTHING_CELLS = 1.0
@@ -64,13 +64,13 @@ class Floor(NamedTuple):
 def course_of(cells: np.ndarray, relief: Relief, reach: float) -> Course:
     """``cells`` are centres going downstream; banks are looked for within ``reach`` pixels."""
     cells = cells if len(cells) > 1 else cells[[0, 0]]
-    xy = smoothed(cells, SMOOTHING_CELLS)
+    xy = smoothed(cells, SMOOTHING_CELLS * relief.cell_px)
     bed = relief.heights(cells)
     seen = np.isfinite(bed)
     if seen.sum() < 2:
         return Course(xy, np.full(len(xy), np.inf), np.full(len(xy), np.inf))
     bed = np.interp(np.arange(len(bed)), np.flatnonzero(seen), bed[seen])
-    crossed = fills(bed, arc_of(cells) * relief.pixel_size, relief.pixel_size)
+    crossed = fills(bed, arc_of(cells) * relief.pixel_size, relief.cell_px * relief.pixel_size)
     for fill in crossed:
         _bridge(bed, fill.start, fill.stop)
     noise, unevenness = _noise(bed)
@@ -82,7 +82,9 @@ def course_of(cells: np.ndarray, relief: Relief, reach: float) -> Course:
     floor = _floor(above, steps, noise)
     wider = _floor(above, steps, noise + unevenness)
     xy += smoothed(_centring(floor, arc_of(xy))[:, None] * normals, ALONG_CELLS)
-    course = Course(xy, _lasting(np.hypot(wider.middle, wider.sigma)), _lasting(floor.sigma))
+    resampling = np.sqrt((relief.cell_px**2 - 1) / 12)  # a stream is anywhere within a cell of a coarser DEM
+    sigma = np.hypot(_lasting(np.hypot(wider.middle, wider.sigma)), resampling)
+    course = Course(xy, sigma, np.hypot(_lasting(floor.sigma), resampling))
     for fill in crossed:
         _straighten(course, fill)
     course.sigma[~seen] = course.blur[~seen] = np.inf
@@ -95,7 +97,7 @@ def _noise(bed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     A real bed never rises, so its rises are noise.
     """
     falling = isotonic_regression(bed, increasing=False).x
-    rises = ndimage.median_filter(np.abs(bed - falling), NOISE_CELLS, mode="mirror")
+    rises = running_median(np.abs(bed - falling), NOISE_CELLS)
     fall = ndimage.gaussian_filter1d(-np.gradient(falling), ALONG_CELLS)
     return LEAST_NOISE_M + NOISE_GAIN * rises, FALL_PX * fall + bumps(bed)
 
@@ -125,7 +127,7 @@ def _centring(floor: Floor, arc: np.ndarray) -> np.ndarray:
 
 
 def _lasting(sigma: np.ndarray) -> np.ndarray:
-    return np.maximum(sigma, ndimage.median_filter(sigma, LASTING_CELLS, mode="mirror"))
+    return np.maximum(sigma, running_median(sigma, LASTING_CELLS))
 
 
 def _straighten(course: Course, fill: Fill) -> None:
