@@ -54,7 +54,7 @@ def make_plan(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: Refin
 def _for_streams(plan: Plan) -> Plan:
     if _can_flow(plan):
         return StreamPlan.of(plan)
-    if plan.model is None:
+    if plan.model is None and not plan.layout.roles.locked.all():
         warn(
             "Streams are routed only where they are lines that may bend, on a DEM, so the run learns from the labels "
             "alone. A DEM is added with --band elevation=FILE."
@@ -63,9 +63,9 @@ def _for_streams(plan: Plan) -> Plan:
 
 
 def _can_flow(plan: Plan) -> bool:
-    """Whether there is a DEM, and most of what is looked for on it is lines that may bend."""
+    """Whether there is a DEM, and most of what may move on it is lines that may bend."""
     layout = plan.layout
-    stations = layout.stations[layout.visible]
+    stations = layout.stations[layout.visible & ~layout.trusted]
     bends = ~layout.paths.is_ring[stations.path] & (layout.group[stations.path] < 0)
     return plan.scene.terrain() is not None and stations.stretch @ bends > stations.stretch.sum() / 2
 

@@ -24,7 +24,7 @@ from plumbmap.refinement.streams.sections import SMOOTHING_CELLS, course_of
 LEG_VERTICES = 200
 """Reaches are routed in legs of at most this many vertices, so that memory follows the corridor."""
 NODE_STIFFNESS = 0.3
-"""The cost of moving a node by that distance."""
+"""The cost of moving a node as far as streams usually are from where they are expected."""
 END_STIFFNESS = 1.5
 """Per square pixel along the line. Nothing shows where a stream begins, and a shorter one would be cheaper."""
 LOCAL_VERTICES = 6.0
@@ -86,7 +86,7 @@ class Thalwegs:
 
     @classmethod
     def near(cls, expected: Estimate, relief: Relief, scale: float) -> Thalwegs:
-        """``expected`` must have the vertices of `finer`."""
+        """``expected`` must have the vertices of `finer`. Streams are usually within ``scale`` pixels of it."""
         reaches = Reaches.of(expected.layout)
         max_shift = expected.layout.max_shift
         runs = _downstream_runs(reaches, expected.xy, relief)
