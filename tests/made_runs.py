@@ -46,7 +46,7 @@ def wavy(xy):
     return np.column_stack([5 + 2 * np.sin(xy[:, 1] / 40), -4 + 2 * np.cos(xy[:, 0] / 50)])
 
 
-def made_run(folder, labels, field=wavy, columns=(0, SIDE), side=SIDE, **options):
+def made_run(folder, labels, field=wavy, columns=(0, SIDE), side=SIDE, every_vertex=False, **options):
     """The image has 1 m pixels, and shows nothing of the features in its top fifth."""
     folder.parent.mkdir(exist_ok=True, parents=True)
     place = Affine(1, 0, ORIGIN[0] + columns[0], 0, -1, ORIGIN[1] + side)
@@ -59,7 +59,7 @@ def made_run(folder, labels, field=wavy, columns=(0, SIDE), side=SIDE, **options
         shift = layout.allowed(field(metres) * (1, -1))
         seen = layout.visible & (layout.stations.positions(layout.paths.xy)[:, 1] > side / 5)
         estimate = Estimate(layout, shift, np.where(seen, 0.5, 1.5), 0.9 * seen, unseen_sigma=6)
-        shift, kept = with_fewest_vertices(estimate)
+        shift, kept = (shift, None) if every_vertex else with_fewest_vertices(estimate)
         method.correction = "detail"
         return replace(estimate, shift=shift, kept=kept)
 

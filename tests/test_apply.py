@@ -1,7 +1,6 @@
 """Carrying a correction to other layers, to the next sheet, and back to the user's format."""
 
 import json
-import shutil
 import sqlite3
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from made_runs import ORIGIN, PARCELS, STREETS, along, layer, made_run, shapes, 
 import plumbmap
 from plumbmap import InputError
 from plumbmap.cli import app
+from plumbmap.editing.corrected import Corrected
 from plumbmap.io.vectors import read_vectors
 
 FORMER = Path(__file__).parent / "formats" / "1" / "refine"
@@ -46,19 +46,25 @@ def test_a_run_of_the_first_release_moves_layers_too():
     assert miss_of_points_on_the_lines(plumbmap.RefineResult.open(FORMER)) < 0.25
 
 
-def test_links_lead_from_old_to_new_and_can_be_found_again_from_the_lines(streets, tmp_path):
+def test_links_lead_once_from_an_old_place_to_each_new_vertex(streets):
     links = streets.layer("links")
     starts, ends = (shapely.get_point(shapes(links), end) for end in (0, -1))
     assert shapely.distance(starts, shapes(streets.layer("original"))[links["feature"] - 1]).max() < 1e-6
     assert shapely.multipoints(ends).equals(shapely.extract_unique_points(streets.refined.union_all()))
     assert len(set(ends)) == len(ends)
-    folder = shutil.copytree(streets.folder, tmp_path / "run")
-    with sqlite3.connect(folder / "refined.gpkg") as database:
+
+
+def test_the_same_links_are_found_from_lines_that_were_cut_as_the_first_release_did(tmp_path):
+    # Edges far off the image were left whole.
+    run = made_run(tmp_path / "run", layer([*PARCELS, *STREETS]), columns=(0, 150), every_vertex=True)
+    saved = shapes(run.layer("links"))
+    with sqlite3.connect(run.folder / "refined.gpkg") as database:
         for name in ("links", "footprint"):
             database.execute(f"DROP TABLE {name}")
             for table in ("gpkg_contents", "gpkg_geometry_columns"):
                 database.execute(f"DELETE FROM {table} WHERE table_name = ?", [name])
-    assert miss_of_points_on_the_lines(plumbmap.RefineResult.open(folder)) < 0.25
+    found = Corrected.open(run.folder, run.run).shapes("links")
+    assert len(found) == len(saved) and shapely.equals_exact(found, saved, 1e-6).all()
 
 
 def test_between_the_lines_the_shift_is_smooth_and_near_the_truth(streets):

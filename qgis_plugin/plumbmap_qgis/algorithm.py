@@ -56,7 +56,7 @@ class Algorithm(QgsProcessingAlgorithm):
 
     def shortHelpString(self) -> str:
         options = [f"<b>{each['title']}</b>: {html.escape(each['help'])}" for each in self.command["options"]]
-        return "\n".join([html.escape(self.command["help"]), *options])
+        return "\n".join([html.escape(self.shortDescription()), *options])
 
     def initAlgorithm(self, config: object = None) -> None:
         for entry in self.command["arguments"] + self.command["options"]:

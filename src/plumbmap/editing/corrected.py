@@ -14,6 +14,7 @@ import numpy as np
 import shapely
 from scipy.spatial import cKDTree
 
+from plumbmap.editing import first_format
 from plumbmap.editing.pairs import Pairs
 from plumbmap.editing.plane import Plane
 from plumbmap.errors import InputError
@@ -26,8 +27,6 @@ SEEN_FROM = 0.2
 """The evidence from which a station counts as seen."""
 STATION_REACH_PX = 64
 """The widest spacing of stations."""
-FORMER_SPACING_PX = 4.0
-"""0.1.0 cut every edge that could bend into even pieces of at most this length."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +55,8 @@ class Corrected:
         if "footprint" not in layers:
             corrected = corrected.having(footprint=corrected._ground_seen())
         if "links" not in layers:
-            corrected = corrected.linked(corrected._formerly_paired())
+            pairs = first_format.pairs_of(corrected.plane, corrected.shapes("original"), corrected.shapes("refined"))
+            corrected = corrected.linked(pairs)
         return corrected
 
     def having(self, **layers: gpd.GeoDataFrame) -> Corrected:
@@ -149,13 +149,4 @@ class Corrected:
         plane = Plane.over(stations[:1], self.summary["chosen"]["pixel_size"], self.label)
         xy = plane.pixels(shapely.get_coordinates(geometries(stations)))
         hull = shapely.multipoints(xy[self.seen] if self.seen.any() else xy).convex_hull
-        return self.frame(shapely.transform([hull.buffer(FORMER_SPACING_PX)], plane.coordinates))
-
-    def _formerly_paired(self) -> Pairs:
-        """Cut the old lines as 0.1.0 did, after which nearly all have as many vertices as the new."""
-        original = self.shapes("original")
-        refined = self.shapes("refined")
-        paths = self.plane.paths(original).noded(self.plane.tolerance)
-        gained = shapely.get_num_coordinates(refined) > shapely.get_num_coordinates(original)
-        paths = paths.densified(gained[paths.row[paths.path[paths.segments]]], FORMER_SPACING_PX)
-        return Pairs.in_order(self.plane, np.where(gained, paths.features(paths.given, original), original), refined)
+        return self.frame(shapely.transform([hull.buffer(first_format.SPACING_PX)], plane.coordinates))

@@ -14,6 +14,7 @@ from plumbmap.alignment.layout import FADE, VERTEX_SPACING_PX, smoothstep, taper
 from plumbmap.alignment.paths import Paths
 from plumbmap.editing.corrected import Corrected
 from plumbmap.editing.pairs import Pairs, pieces
+from plumbmap.editing.uncertainty import Uncertainty
 from plumbmap.editing.vertices import cut_evenly, joined, nearest_on_segments, needed, rebuilt
 from plumbmap.errors import InputError
 from plumbmap.geometry.projection import x_period
@@ -27,8 +28,6 @@ NEIGHBOURS = 48
 """Pieces of line, each up to 4 pixels long, from which a point takes its shift."""
 CORRELATION_SHIFTS = 8
 """Local corrections are taken to be alike over this many times the run's largest shift."""
-UNKNOWN_SHIFTS = 32
-"""This many times the largest shift from any evidence, nothing is known."""
 BEND_PX = 0.25
 """An edge gets a new vertex where it would miss the field by this much."""
 POINTS_AT_ONCE = 10_000
@@ -57,19 +56,20 @@ class Field:
         paths = joined(paths, self.corrected.pairs.old, plane.tolerance, period)
         wanted = shapely.intersects(self._reach, paths.segment_lines(paths.xy, paths.segments))
         paths = cut_evenly(paths, wanted, VERTEX_SPACING_PX, period)
-        shift, on_line = self.shift(paths.xy)
-        kept = needed(paths, paths.xy + shift, np.where(on_line, plane.tolerance / 4, BEND_PX))
+        shift, from_line = self.shift(paths.xy)
+        kept = needed(paths, paths.xy + shift, np.where(from_line == 0, plane.tolerance / 4, BEND_PX))
         coordinates = plane.moved(paths.given, paths.xy, shift, crs_of(frame))
 
         rows = paths.row[paths.path]
         counts = np.bincount(rows, minlength=len(frame))
-        total = np.bincount(rows, self.sigma(paths.xy, shift), len(frame))
-        sigma = np.where(counts > 0, total / np.maximum(counts, 1), self._unknown_sigma) * plane.pixel_size
+        at_vertices = self._uncertainty.sigma(paths.xy + shift, from_line, 1 - self._on_image(paths.xy))
+        total = np.bincount(rows, at_vertices, len(frame))
+        sigma = np.where(counts > 0, total / np.maximum(counts, 1), self._uncertainty.unknown) * plane.pixel_size
         sigma[shapely.get_num_coordinates(given) == 0] = np.nan
         return rebuilt(paths, coordinates, kept, np.any(shift, axis=1), given), sigma
 
     def shift(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The shift at old places, and which of them lie on a line, whose shift they then have exactly.
+        """The shift at old places, and their distance from the run's features. On one of those it is that one's shift.
 
         Elsewhere it is the layer's shift, plus the nearby lines' departures from that, which fade with distance.
         """
@@ -88,30 +88,7 @@ class Field:
         on_line[close[hits[0]]] = True
         every_row = np.ones(len(self.corrected.refined), bool)
         shift[on_line] = pairs.carried(xy[on_line], pairs.old, pairs.shift, every_row)
-        return shift, on_line
-
-    def sigma(self, xy: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        """σ² = σ_line² + s² (1 - ρ²) + u², but at most as large as where nothing is known.
-
-        σ_line is that of the nearest station, s the spread of the run's local corrections, and ρ their correlation
-        at the distance of that station. u grows with the distance from evidence, and off the image.
-        """
-        corrected = self.corrected
-        stations = corrected.stations_px
-        distance, nearest = cKDTree(stations).query(xy + shift)
-        of_line = corrected.layers["stations"]["sigma"].to_numpy()[nearest] / corrected.plane.pixel_size
-        local = self._local_variance * (1 - self._correlation(distance) ** 2)
-        evidence = corrected.seen | (corrected.layers["stations"]["sigma"].to_numpy() == 0)
-        from_evidence, _ = cKDTree(stations[evidence]).query(xy + shift)
-        unknown = np.maximum(from_evidence / (UNKNOWN_SHIFTS * corrected.max_shift_px), 1 - self._on_image(xy))
-        variance = of_line**2 + local + (np.minimum(unknown, 1) * self._unknown_sigma) ** 2
-        return np.minimum(np.sqrt(variance), self._unknown_sigma)
-
-    @cached_property
-    def _unknown_sigma(self) -> float:
-        """The 95% band then spans all that the run allowed, and is no narrower than any that it gave."""
-        widest = self.corrected.layers["stations"]["sigma"].max() / self.corrected.plane.pixel_size
-        return max(self.corrected.max_shift_px / 2, widest)
+        return shift, distance * ~on_line
 
     @cached_property
     def _reach(self) -> shapely.Geometry:
@@ -162,18 +139,14 @@ class Field:
         return (weight[..., None] * shifts).sum(1) / weight.sum(1)[:, None], distance.min(1)
 
     @cached_property
-    def _shifts_on_image(self) -> np.ndarray:
+    def _uncertainty(self) -> Uncertainty:
         lines = self._lines
-        return lines.shift[self._on_image(lines.old) == 1]
+        on_image = self._on_image(lines.old) == 1
+        return Uncertainty(self.corrected, lines.old[on_image], lines.shift[on_image], lines.row[on_image])
 
     @cached_property
     def _layer_shift(self) -> np.ndarray:
-        return np.median(self._shifts_on_image, axis=0)
-
-    @cached_property
-    def _local_variance(self) -> float:
-        """Along one axis."""
-        return float(np.mean((self._shifts_on_image - self._layer_shift) ** 2))
+        return np.median(self._uncertainty.shifts, axis=0)
 
     def _correlation(self, distance: np.ndarray) -> np.ndarray:
         return np.exp(-0.5 * (distance / (CORRELATION_SHIFTS * self.corrected.max_shift_px)) ** 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from itertools import pairwise
 
 import numpy as np
@@ -79,11 +80,23 @@ def _anchors(old: np.ndarray, new: np.ndarray, origins: np.ndarray) -> list[tupl
         end = max(known[places == last], default=end)
     if start >= end:
         return [(0, 0), (last, len(new) - 1)]
-    anchors: list[tuple[float, float]] = [(0, start)]
-    for place, vertex in zip(places, known.tolist()):
-        if anchors[-1][0] < place < last and start < vertex < end:
-            anchors.append((place, vertex))
-    return [*anchors, (last, end)]
+    inner = np.flatnonzero((places > 0) & (places < last) & (known > start) & (known < end))
+    inner = inner[_longest_rising(places[inner])]
+    return [(0, start), *zip(places[inner], known[inner].tolist()), (last, end)]
+
+
+def _longest_rising(values: np.ndarray) -> list[int]:
+    """The indices of a longest strictly rising subsequence, by patience sorting."""
+    tops: list[int] = []
+    previous = []
+    for index, value in enumerate(values):
+        length = bisect_left(tops, value, key=values.__getitem__)
+        previous.append(tops[length - 1] if length else -1)
+        tops[length : length + 1] = [index]
+    chain = tops[-1:]
+    while chain and previous[chain[-1]] >= 0:
+        chain.append(previous[chain[-1]])
+    return chain[::-1]
 
 
 def _between(
