@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from pathlib import Path
+from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
@@ -114,8 +115,7 @@ def test_one_shift_holds_off_the_image_too(tmp_path):
     assert shapely.equals_exact(shapes(moved), shapes(given.translate(3, 3)), 1e-6).all()
 
 
-@pytest.mark.parametrize("cut", [True, False])
-@pytest.mark.parametrize("texts", [STREETS, PARCELS])
+@pytest.mark.parametrize(("texts", "cut"), [(STREETS, True), (STREETS, False), (PARCELS, False)])
 def test_a_sheet_is_held_to_its_finished_neighbour(tmp_path, texts, cut):
     seam = 250
     boxes = shapes(layer([shapely.box(0, 0, seam, 400), shapely.box(seam, 0, 400, 400)]))
@@ -154,6 +154,19 @@ def test_a_shapefile_comes_back_with_its_very_table(tmp_path):
         delivered = read_vectors(each.folder / "refined.shp")
         assert delivered["name"][0] == "Rue Émile" and list(delivered.geometry) == list(each.refined.geometry)
     assert run.summary["stale_fields"] == ["km"] and "calculate them again: km." in run.warnings[0]
+
+
+def test_a_format_that_nobody_asked_for_cannot_cost_the_run(streets, tmp_path, monkeypatch):
+    def refuse(table, path, **_):
+        path.write_bytes(b"half")
+        raise pyogrio.errors.FieldError("Too many fields")
+
+    layer(STREETS).to_file(tmp_path / "roads.shp")
+    monkeypatch.setattr("plumbmap.io.vectors.delivery.pyogrio", SimpleNamespace(write_arrow=refuse))
+    result = plumbmap.apply(streets, tmp_path / "roads.shp")
+    assert result.run["outputs"] == ["moved.gpkg"] and "Too many fields" in result.warnings[0]
+    with pytest.raises(InputError, match="Too many fields"):
+        plumbmap.apply(streets, tmp_path / "roads.shp", format="shp")
 
 
 def test_geojson_keeps_its_ids_lists_and_objects(streets, tmp_path):

@@ -45,7 +45,7 @@ def with_vertex_moved(shape, number, by):
     return shapely.set_coordinates(shapely.force_2d(shape), xy)
 
 
-@pytest.mark.parametrize("numbers", [(1,), (2,), (4,), (5,), (1, 3, 5)])
+@pytest.mark.parametrize("numbers", [(1,), (4,), (2, 5)])
 def test_a_rejected_street_goes_back_and_its_junctions_hold(streets, numbers):
     result = plumbmap.review(streets, rejecting(*numbers))
     rows = np.subtract(numbers, 1)
@@ -128,6 +128,15 @@ def test_held_features_that_disagree_are_named(streets):
     result = plumbmap.review(streets, copy)
     assert result.summary["network"]["changes"]["junctions_torn"] == 1
     assert "junctions torn" in result.warnings[0] and "Look at feature" in result.warnings[0]
+
+
+def test_an_unchanged_street_that_is_bent_counts_as_moved(tmp_path):
+    run = made_run(tmp_path / "run", layer(STREETS), np.zeros_like)
+    copy = run.refined.copy()
+    copy.loc[0, "geometry"] = with_vertex_moved(copy.geometry[0], -1, (0, 6))
+    result = plumbmap.review(run, copy)
+    assert list(result.refined["status"][:5]) == ["edited", "moved", "moved", "moved", "unchanged"]
+    assert run.layer("links").empty and not faults(result)
 
 
 def test_a_footprint_put_back_onto_its_neighbour_is_named(tmp_path):

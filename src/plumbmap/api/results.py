@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import geopandas as gpd
 import numpy as np
@@ -10,16 +11,20 @@ import numpy as np
 from plumbmap.errors import InputError
 from plumbmap.gdal import opened
 from plumbmap.io.vectors import read_vectors
-from plumbmap.models.model import Model
 from plumbmap.runs.record import Summary
 from plumbmap.runs.result import Result
 from plumbmap.runs.summaries import ApplySummary, MapSummary, RefineSummary, TrainSummary
+
+if TYPE_CHECKING:
+    from plumbmap.models.model import Model
 
 
 class _WithModel(Result[Summary]):
     @cached_property
     def model(self) -> Model:
         """The model that the run saved."""
+        from plumbmap.models.model import Model  # review and apply start faster without torch
+
         return Model.load(self.folder)
 
 

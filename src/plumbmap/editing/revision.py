@@ -21,7 +21,8 @@ from plumbmap.io.vectors import free_name
 from plumbmap.notices import warn
 
 LEAST_SIGMA_PX = 0.25
-"""As in `refine`, so that a band can be seen."""
+UNCHANGED_PX = 0.5
+"""As in `refine`: the narrowest band, and the largest shift of an unchanged feature."""
 
 
 def reviewed(corrected: Corrected, decisions: Decisions) -> Corrected:
@@ -89,6 +90,8 @@ def _refined(corrected: Corrected, shapes: np.ndarray, pairs: Pairs, changed: np
     for name, values in means.rename(columns={"shift": "shift_mean"}).assign(shift_max=largest.to_numpy()).items():
         known = changed & values.notna().to_numpy()
         refined[corrected.summary["fields"][name]] = np.where(known, values, corrected.ours(name))
+    has_moved = changed & (largest.to_numpy() >= UNCHANGED_PX * corrected.plane.pixel_size)
+    refined.loc[has_moved & (corrected.ours("status") == "unchanged"), corrected.summary["fields"]["status"]] = "moved"
     refined[refined.geometry.name] = gpd.array.from_shapely(shapes, refined.crs)
     return refined
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +29,12 @@ def vector_style(symbols: dict[str, dict[str, Any]], field: str | None = None) -
 
 def embed(path: Path, styles: dict[str, str]) -> None:
     """QGIS loads the default style of a layer from this table."""
+    with closing(sqlite3.connect(path)) as database:
+        columns = dict(database.execute("SELECT table_name, column_name FROM gpkg_geometry_columns"))
     rows = [
         {
             "f_table_catalog": "", "f_table_schema": "", "f_table_name": layer,
-            "f_geometry_column": pyogrio.read_info(path, layer=layer)["geometry_name"],
+            "f_geometry_column": columns[layer],
             "styleName": layer, "styleQML": qml, "styleSLD": "", "useAsDefault": True,
             "description": "plumbmap", "owner": "", "ui": "", "update_time": pd.Timestamp.now("UTC").floor("s"),
         }

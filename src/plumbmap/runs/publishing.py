@@ -18,6 +18,7 @@ EVALUATION = "evaluation"
 """Where `evaluate` writes by default. Scores of old results would pass for scores of the new, so they go too."""
 GEODATABASE = ".gdb"
 """A folder that is one output."""
+SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx")
 SIDECARS = ("-wal", "-shm", ".aux.xml", ".ovr")
 """SQLite and GDAL would apply these to the new file of the same name, and so show old data or damage the new."""
 
@@ -103,9 +104,12 @@ def _is_evaluation(path: Path) -> bool:
 
 
 def _sidecars(path: Path) -> list[Path]:
-    if path.suffix not in (".tif", ".gpkg"):
+    if path.suffix == ".shp":
+        beside = [path.with_suffix(suffix) for suffix in SHAPEFILE_INDEXES]
+    elif path.suffix in (".tif", ".gpkg"):
+        beside = [path.with_name(path.name + ending) for ending in SIDECARS]
+    else:
         return []
-    beside = [path.with_name(path.name + ending) for ending in SIDECARS]
     return [sidecar for sidecar in beside if sidecar.is_file()]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import tempfile
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ BY_SUFFIX = {
     ".geoparquet": "parquet",
 }
 SHAPEFILE_PARTS = ("shp", "shx", "dbf", "prj", "cpg")
+TRIAL_ROWS = 100
+OTHER = "Choose another --format."
 
 
 @dataclass(frozen=True)
@@ -44,21 +47,24 @@ class Delivery:
 
     format: str
     source: str | None
+    is_asked: bool
+    """Whether the user named the format. If not, a failure to write it must not cost the run."""
 
     @classmethod
     def of(cls, wanted: str, source: object, layer: str | None, frame: gpd.GeoDataFrame) -> Delivery:
         """Settle ``same``, and refuse a format that cannot hold the frame."""
-        if not isinstance(source, str | Path):
-            delivery = cls("gpkg" if wanted == "same" else wanted, None)
-        else:
+        format = "gpkg"
+        name = None
+        if isinstance(source, str | Path):
             path, named = split_layer(source)
             name = f"{path}::{named or layer or ''}" if path.exists() else None
-            delivery = cls(_format_of(path, name) if wanted == "same" else wanted, name)
-        problem = delivery._problem(frame)
-        if problem and wanted == "same":
-            return cls("gpkg", None)
-        if problem:
-            raise InputError(f"--format {wanted} {problem}. Choose another format.")
+            format = _format_of(path, name)
+        if wanted == "same":
+            return cls(format, name, is_asked=False)
+        delivery = cls(wanted, name, is_asked=True)
+        with tempfile.TemporaryDirectory() as folder:
+            delivery._require_possible(frame)
+            delivery.write(frame[:TRIAL_ROWS], Path(folder), "trial")
         return delivery
 
     def outputs(self, stem: str) -> list[str]:
@@ -76,11 +82,25 @@ class Delivery:
             return
         path = folder / f"{stem}.{self.format}"
         shutil.rmtree(path, ignore_errors=True)
+        try:
+            self._require_possible(frame)
+            self._write(frame, path)
+        except (DataSourceError, DataLayerError, pa.ArrowException, ValueError) as error:
+            if self.is_asked:
+                raise InputError(f"The layer cannot be written as .{self.format}: {error}. {OTHER}") from error
+            shutil.rmtree(path, ignore_errors=True)
+            for name in self.outputs(stem):
+                (folder / name).unlink(missing_ok=True)
+            warn("The features are in the GeoPackage only, as %s cannot be written: %s", path.name, error)
+
+    def _write(self, frame: gpd.GeoDataFrame, path: Path) -> None:
         given = read_vectors(self.source) if self.source else frame[:0]
         unchanged = [name for name in _fields(frame) if name in given and _same_values(frame[name], given[name])]
         if self.format == "parquet":
             _write_parquet(frame, given, unchanged, path)
             return
+        if self.format == "geojson" and shapely.has_m(geometries(frame)).any():
+            warn("GeoJSON has no M values. They are in the GeoPackage.")
         stored = pa.table({})
         info: Mapping[str, Any] = {}
         if self.source and _format_of(split_layer(self.source)[0], self.source) == self.format:
@@ -91,18 +111,17 @@ class Delivery:
             warnings.simplefilter("always")
             self._write_with_gdal(frame, _table(frame, stored, unchanged), info, key if has_key else None, path)
         for message in dict.fromkeys(str(each.message) for each in caught if each.category is RuntimeWarning):
-            warn("%s: %s", path.name, message)
+            warn("Writing .%s: %s", self.format, message)
         if self.format == "shp" and info and not has_key and unchanged == _fields(frame) == _fields(given):
             self._copy_fields(path)
 
-    def _problem(self, frame: gpd.GeoDataFrame) -> str | None:
+    def _require_possible(self, frame: gpd.GeoDataFrame) -> None:
         dimensions = set(shapely.get_dimensions(geometries(frame))) - {-1}
         is_mixed = len(dimensions) > 1 or (frame.geom_type == "GeometryCollection").any()
         if self.format in ("shp", "gdb") and is_mixed:
-            return "holds points, lines or polygons, but this layer mixes them"
+            raise InputError(f"A .{self.format} holds points, lines or polygons, but this layer mixes them. {OTHER}")
         if self.format == "geojson" and (crs_of(frame) is None or frame.crs.to_authority() is None):
-            return "can name a CRS only by its code, and this layer's has none"
-        return None
+            raise InputError(f"GeoJSON can name a CRS only by its code, and this layer's has none. {OTHER}")
 
     def _write_with_gdal(
         self, frame: gpd.GeoDataFrame, table: pa.Table, info: Mapping[str, Any], key: str | None, path: Path
@@ -119,20 +138,17 @@ class Delivery:
         geometry = free_name("wkb_geometry", table.column_names)
         shapes = pa.array(shapely.to_wkb(geometries(frame), flavor="iso"), pa.binary())
         schema = table.schema.append(pa.field(geometry, pa.binary()))
-        try:
-            pyogrio.write_arrow(
-                pa.table([*table.columns, shapes], schema=schema),
-                path,
-                layer=info.get("layer_name", path.stem),
-                driver=DRIVERS[self.format],
-                geometry_name=geometry,
-                geometry_type=_layer_type(frame),
-                crs=crs_of(frame),
-                encoding="UTF-8" if self.format == "shp" else None,
-                layer_options=options,
-            )
-        except (DataSourceError, DataLayerError) as error:
-            raise OSError(f"Cannot write {path.name}: {error}. Choose another --format, such as gpkg.") from error
+        pyogrio.write_arrow(
+            pa.table([*table.columns, shapes], schema=schema),
+            path,
+            layer=info.get("layer_name", path.stem),
+            driver=DRIVERS[self.format],
+            geometry_name=geometry,
+            geometry_type=_layer_type(frame),
+            crs=crs_of(frame),
+            encoding="UTF-8" if self.format == "shp" else None,
+            layer_options=options,
+        )
 
     def _copy_fields(self, path: Path) -> None:
         """GDAL does not pass on the widths and decimals of numbers, so a shapefile's table is copied as it is."""
@@ -181,6 +197,8 @@ def _table(frame: gpd.GeoDataFrame, stored: pa.Table, unchanged: list[str]) -> p
             columns.append(stored[name])
             continue
         column = pa.array(storable(frame[name]), from_pandas=True)
+        if not is_stored and column.type == pa.int64() and frame[name].abs().fillna(0).lt(2**31).all():
+            column = column.cast(pa.int32())  # a geodatabase would store 64 bits as floats
         if is_stored and pa.types.is_dictionary(stored.field(name).type):
             warn("The field %s keeps its codes but not its domain. Assign that again, or load into your own.", name)
         fields.append(pa.field(str(name), pa.string() if pa.types.is_null(column.type) else column.type))

@@ -27,7 +27,9 @@ function paint(target, { x, y, zoom }, width, height, ratio) {
   target.height = Math.round(height * ratio);
   const pen = target.getContext("2d");
   pen.fillStyle = target === canvas ? "#222" : "#e4e4e4";
-  pen.fillRect(0, 0, target.width, target.height);
+  pen.rect(0, 0, target.width, target.height);
+  pen.fill();
+  pen.clip(); // Chromium prints the drawing calls, and would not stop them at the canvas's edge.
   const sight = [x - width / 2 / zoom, y - height / 2 / zoom, x + width / 2 / zoom, y + height / 2 / zoom];
   pen.setTransform(zoom * ratio, 0, 0, zoom * ratio, -sight[0] * zoom * ratio, -sight[1] * zoom * ratio);
   for (const { image, box } of pictures) {
