@@ -140,6 +140,16 @@ def test_a_sheet_is_held_to_its_finished_neighbour(tmp_path, texts, cut):
     assert shapely.distance(far, shapely.extract_unique_points(second.refined.union_all())).max() < 1e-6
 
 
+def test_a_review_keeps_the_seam_closed_or_says_where_it_is_open(tmp_path):
+    first = made_run(tmp_path / "west", layer(["LINESTRING (20 200, 250 200)"]), columns=(0, 250))
+    east = layer(["LINESTRING (250 200, 255 200)", "LINESTRING (255 200, 380 250)"])
+    second = made_run(tmp_path / "east", east, lambda xy: -wavy(xy), (250, 400), join=first)
+    beside, at_seam = (plumbmap.review(second, pd.DataFrame({"feature": [n], "decision": "reject"})) for n in (2, 1))
+    assert beside.refined.geometry[0].coords[0] == first.refined.geometry[0].coords[-1] and not beside.warnings
+    assert beside.refined.geometry[0].coords[-1] == east.geometry[1].coords[0]
+    assert "The seam is open at feature 1" in at_seam.warnings[0]
+
+
 def with_fields():
     frame = layer(STREETS, name=["Rue Émile", *"bcdef"], lanes=pd.array([1, None, 2, 2, 1, 1], "Int32"))
     return frame.assign(km=frame.length.round() / 1000, built=pd.Timestamp("2020-02-03").date())

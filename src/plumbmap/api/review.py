@@ -12,6 +12,7 @@ from plumbmap.api.handover import Handover, open_run
 from plumbmap.api.keywords import keywords
 from plumbmap.api.options import ReviewOptions
 from plumbmap.api.results import RefineResult
+from plumbmap.editing import seams
 from plumbmap.editing.corrected import FILE, Corrected
 from plumbmap.editing.decisions import read_decisions
 from plumbmap.editing.revision import reviewed
@@ -69,15 +70,27 @@ def review(
         decided = read_decisions(decisions, corrected)
         labels = _labels(source)
         handover = Handover(Delivery.of(chosen.format, labels, None, corrected.refined))
-        inputs = {"run": source.folder / FILE, "decisions": decisions, "labels": labels}
+        joined = source.run["inputs"].get("join")
+        neighbours = _neighbours(joined or [])
+        inputs = {"run": source.folder / FILE, "decisions": decisions, "labels": labels, "join": joined}
         folder.begin(inputs, chosen, [MODEL, *handover.outputs])
         for earlier in source.warnings:
             warn(earlier)
         if (source.folder / MODEL).exists():
             shutil.copyfile(source.folder / MODEL, folder.files / MODEL)
         result = reviewed(corrected, decided)
+        if neighbours:
+            result = seams.joined(result, neighbours)
         backdrop = Backdrop.of_page(source.folder / PAGE) or Backdrop.of_record(source.run, result)
         return RefineResult(*folder.finish(chosen, handover.write(folder, chosen, result, backdrop)))
+
+
+def _neighbours(files: list[str]) -> list[Corrected]:
+    """The sheets that the run was joined to, as far as they are still there."""
+    if gone := [file for file in files if not Path(file).is_file()]:
+        warn("The neighbouring sheet %s is gone, so its seam is not checked.", Path(gone[0]).parent.name)
+    runs = [open_run(file) for file in files if file not in gone]
+    return [Corrected.open(run.folder, run.run) for run in runs]
 
 
 def _labels(source: Result) -> str | None:

@@ -11,6 +11,7 @@ import shapely
 from plumbmap.alignment.layout import FADE
 from plumbmap.editing.bending import bent
 from plumbmap.editing.corrected import Corrected
+from plumbmap.editing.decisions import listed
 from plumbmap.editing.pairs import Pairs
 from plumbmap.editing.revision import differ, revised
 from plumbmap.editing.vertices import outlines
@@ -34,7 +35,7 @@ def joined(corrected: Corrected, neighbours: Sequence[Corrected]) -> Corrected:
     links = np.concatenate([corrected.shapes("links"), *(each.links for each in theirs)])
     first_rows = count + np.cumsum([0, *(len(each.original) for each in theirs)])
     free = np.arange(len(before)) < count
-    free[:count] &= corrected.ours("status") != "locked"
+    free[:count] &= ~np.isin(corrected.ours("status"), ["locked", "rejected", "edited"])
 
     def holds(pairs: Pairs) -> np.ndarray:
         holding = ~free[pairs.row]
@@ -45,8 +46,23 @@ def joined(corrected: Corrected, neighbours: Sequence[Corrected]) -> Corrected:
 
     cuts = np.concatenate([each.seam_points() for each in theirs])
     shapes, pairs = bent(Pairs.by_links(corrected.plane, before, after, links), after, free, holds, cuts)
-    summary = {**corrected.summary, "joined": int(differ(after, shapes).sum())}
+    _warn_of_gaps(pairs, holds(pairs), count)
+    summary = {**corrected.summary, "joined": corrected.summary.get("joined", int(differ(after, shapes).sum()))}
     return revised(replace(corrected, summary=summary), shapes[:count], pairs.of_first(count))
+
+
+def _warn_of_gaps(pairs: Pairs, holding: np.ndarray, count: int) -> None:
+    """Name those of the first ``count`` rows that still miss a neighbour's node."""
+    node = pairs.paths.node
+    theirs = holding & (pairs.row >= count)
+    target = np.full_like(pairs.new, np.nan)
+    target[node[theirs]] = pairs.new[theirs]
+    misses = (pairs.row < count) & (np.linalg.norm(target[node] - pairs.new, axis=1) > 2 * pairs.plane.tolerance)
+    if misses.any():
+        warn(
+            "The seam is open at %s: what is locked, rejected or edited does not bend to a neighbouring sheet.",
+            listed(np.unique(pairs.row[misses])),
+        )
 
 
 class _Neighbour:
