@@ -146,6 +146,7 @@ def _vectors(scene: Scene, labels: Any, settings: RefineSettings, speed: float) 
             "classes": plan.classes,
         },
         "refine": {
+            "feature": plan.feature,
             "pixel_size": plan.pixel_size,
             "max_shift": used.max_shift,
             "width": used.width or "measured in the image",

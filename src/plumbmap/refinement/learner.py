@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -90,11 +89,11 @@ class Learner:
         jitter = int(max(16, 0.6 * data.targets.layout.max_shift))
         return Crops(pieces.__getitem__, data.targets.anchors(blocks), self.description.inputs, size, count, jitter)
 
-    def trainer(self, blocks: Sequence[Block], fold: int, number: int, start: Network | None = None) -> Trainer:
-        """For a new network or a copy of ``start``, which is to learn from ``blocks`` from round ``number`` on."""
+    def trainer(self, blocks: Sequence[Block], fold: int, number: int) -> Trainer:
+        """For a new network, which is to learn from ``blocks`` from round ``number`` on."""
         seed = int(np.random.SeedSequence([self.settings.seed, fold, number]).generate_state(1)[0])
         return Trainer(
-            Network.seeded(self.description.network, seed) if start is None else copy.deepcopy(start),
+            Network.seeded(self.description.network, seed),
             seed=seed,
             data_size=max(sum(math.prod(block.cell.shape) for block in blocks), 1),
             prior_std=self.settings.prior_std,

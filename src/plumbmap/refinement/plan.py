@@ -43,7 +43,6 @@ LEVELS = 3
 """Of a compact network that learns from the labels alone."""
 ADAPT_FROM_PX = {1: 8_000, 2: 40_000}
 """Of line, and of outline, which crowds more onto the same ground. With less, a minute of training gains little."""
-ADAPTING_STEPS = 80
 ALL_TURNS_PX = 1_500_000
 """Up to this many pixels a model looks four ways, and beyond it two."""
 
@@ -80,7 +79,7 @@ class Plan:
 
     @property
     def adapts(self) -> bool:
-        """Whether a packaged model is to be trained further, and kept if that proves a gain."""
+        """Whether a packaged model is to teach networks of the job's own, which take over if they prove better."""
         if not isinstance(self.model, FeatureModel):
             return False
         return self.length_px > ADAPT_FROM_PX[self.model.dimension] or bool(self.asked.steps)
@@ -88,11 +87,7 @@ class Plan:
     @cached_property
     def settings(self) -> RefineSettings:
         """With the defaults filled in; but ``width`` stays None if it is to be measured, and ``steps`` without any."""
-        steps = None
-        if self.model is None:
-            steps = default_steps(self.length_px)
-        elif self.adapts:
-            steps = ADAPTING_STEPS
+        steps = default_steps(self.length_px) if self.model is None or self.adapts else None
         loss = self.asked.loss or METHODS[self.asked.method].default_loss
         return self.asked.model_copy(update={"steps": self.asked.steps or steps, "loss": loss})
 
@@ -117,7 +112,7 @@ class Plan:
         return Given(model, name, FirstLook(self.layout, predictions, NEW_GROUND, scaled), self.adapts)
 
     def method(self, checkpoints: Path) -> Method:
-        description = self.given.model.description if self.given else self._untrained()
+        description = self.given.model.description if self.given and not self.adapts else self._untrained()
         learner = Learner(self._corridor(description.inputs, self._folds), description, self.settings, checkpoints)
         return METHODS[self.settings.method](self.layout, learner, self.pixel_size, self.given)
 

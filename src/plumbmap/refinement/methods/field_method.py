@@ -1,7 +1,7 @@
 """Our method: one displacement field over the map, conditioned on evidence from networks that never saw the ground.
 
-The evidence comes from a packaged or given model, from that packaged model adapted to the job, or from networks that
-know only the job's labels.
+The evidence comes from a packaged or given model, from networks that learn the job from where that packaged model
+put the labels, or from networks that know only the labels.
 """
 
 from __future__ import annotations
@@ -34,9 +34,8 @@ LOOKS = 2
 TRIES = 3
 """Rounds in which new networks may show that they learnt something."""
 FEWEST_ROUNDS = 5
-ADAPTING_ROUNDS = 4
-ADAPTING_RATE = 0.6
-"""Of the peak learning rate."""
+ADAPTING_ROUNDS = 6
+"""Fewer than from the labels alone, since the lines start nearly in place."""
 ANNEALED = 0.75
 """How far down the learning rate's schedule the rounds go. The saved model does the rest."""
 Fit = tuple[State, Evidence]
@@ -91,8 +90,7 @@ class FieldMethod(Method):
     def _trained(self, state: State, total: int) -> list[Fit]:
         """Teach two networks and fit the labels to what they see, up to ``total`` times; the last three fits."""
         learner = self.learner
-        start = self.given.model.network if self.given else None
-        self.trainers = tuple(learner.trainer(blocks, fold, 0, start) for fold, blocks in enumerate(self.folds))
+        self.trainers = tuple(learner.trainer(blocks, fold, 0) for fold, blocks in enumerate(self.folds))
         fits: list[Fit] = []
         with bar("Rounds", total) as advance:
             for number in range(total):
@@ -155,8 +153,7 @@ class FieldMethod(Method):
 
     def _rates(self, start: float, stop: float) -> list[float]:
         """A learning rate for each step of a round, which covers this part of the schedule."""
-        share = ADAPTING_RATE if self.given else 1.0
-        return [share * cosine(done) for done in np.linspace(start, stop, self.learner.steps, endpoint=False)]
+        return [cosine(done) for done in np.linspace(start, stop, self.learner.steps, endpoint=False)]
 
     def model(self, estimate: Estimate, half_width: np.ndarray) -> tuple[Model, dict[str, object]]:
         learner = self.learner
