@@ -99,6 +99,18 @@ def test_a_bend_that_the_label_cuts_gains_a_few_vertices():
     assert off_by(result, layer([road]))[0] < 2 and 2 < result.refined.count_coordinates()[0] < 10
 
 
+def test_a_vertex_added_across_180_degrees_lies_on_the_road():
+    x = np.linspace(0, 192, 40)
+    road = shapely.LineString(np.column_stack([x, 90 + 12 * np.sin(x / 192 * np.pi)]))
+    values, place, _ = picture([road])
+    crs = "+proj=tmerc +lon_0=180 +lat_0=-17 +x_0=540090 +y_0=3950000 +datum=WGS84"
+    labels, truth = (
+        layer([line]).set_crs(crs, allow_override=True) for line in (shapely.LineString([(0, 90), (192, 90)]), road)
+    )
+    found = plumbmap.refine((values, place, crs), labels.to_crs(4326)).refined
+    assert found.count_coordinates()[0] > 2 and found.to_crs(crs).hausdorff_distance(truth)[0] < 2
+
+
 def test_shape_shift_is_one_translation_for_everything(town):
     far = shapely.LineString([(900, 900), (950, 990)])
     labels = layer([*STREETS, far], (5, -4))

@@ -23,7 +23,15 @@ def shapes_of(plan: Plan, estimate: Estimate, profiles: Profiles | None) -> np.n
     change = grid.from_pixels(estimate.xy[moved], crs) - grid.from_pixels(paths.xy[moved], crs)
     change[:, 0] = nearest_turn(change[:, 0], 0, x_period(crs))
     coordinates = paths.given.copy()
-    coordinates[moved, :2] = paths.given[_anchors(paths)[moved], :2] + change
+    if period := x_period(crs):
+        # Along a segment that crosses 180 degrees, interpolated longitudes have gone round the world.
+        added = np.flatnonzero(paths.added)
+        drawn = np.maximum.accumulate(np.where(paths.added, 0, np.arange(len(paths.xy))))[added]
+        true = nearest_turn(grid.from_pixels(paths.xy[added], crs)[:, 0], coordinates[drawn, 0], period)
+        coordinates[added, 0] = np.where(
+            np.abs(coordinates[added, 0] - true) > period / 360, true, coordinates[added, 0]
+        )
+    coordinates[moved, :2] = coordinates[_anchors(paths)[moved], :2] + change
     changed = np.isin(np.arange(len(plan.frame)), paths.row[paths.path[moved]])
     if plan.settings.drape and profiles:
         coordinates[:, 2] = _draped(profiles, coordinates[:, 2], downhill=plan.feature == "stream")

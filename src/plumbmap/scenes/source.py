@@ -32,6 +32,8 @@ MAX_BANDS = 256
 MAX_SIDE = 2**24
 SQUARE_PX = 64
 SEARCH_TILE_PX = 1024
+SEARCH_TILES_ACROSS = 25
+"""That covers all of a Sentinel-1 scene, and bounds the search of a vast, empty mosaic."""
 READ_WHOLE_BELOW = 2**22
 """Up to so many values, one read of everything is quicker than a read for each square."""
 
@@ -126,8 +128,7 @@ class Source:
         squares = self.stored(spread(area, across))
         if _shows_detail(squares) or max(area.shape) <= across * SQUARE_PX:
             return squares
-        tiles = self.grid.part(area).tiles(SEARCH_TILE_PX)
-        tiles = [Window(area.row + tile.row, area.col + tile.col, *tile.shape) for tile in tiles]
+        tiles = spread(area, SEARCH_TILES_ACROSS, SEARCH_TILE_PX)
         with self._reader() as read:
             found = next((tile for tile in tiles if _shows_detail(read(tile))), None)
         return self.stored(spread(found, SEARCH_TILE_PX // SQUARE_PX)) if found else squares
