@@ -13,7 +13,7 @@ from plumbmap.alignment.paths import Paths
 from plumbmap.alignment.stations import unit
 from plumbmap.alignment.untangle import Crossings, bending_segments
 
-TOLERANCE_SIGMAS = 0.8
+TOLERANCE_SIGMAS = 0.4
 LEAST_TOLERANCE_PX = 0.4
 """A vertex is added where a straight edge would miss the field by both of these."""
 ALONG_WEIGHT = 0.05

@@ -16,7 +16,10 @@ from plumbmap.refinement.predictions import Logits, Predictions
 
 Section = Callable[..., np.ndarray]
 """Reads an image at ``steps`` along the normals of some stations."""
+PACKAGED_WEIGHT = 0.4
+"""Under a half: both see the same image, and only the job's own networks know its look."""
 FAINTEST = 0.005
+"""Odds below which a network's output counts as nothing."""
 POINTS = 3
 """Read on each station's stretch."""
 HIDDEN_OUTLINE = 0.02
@@ -66,6 +69,12 @@ def gather(observers: Observers, estimate: Estimate, predictions: Predictions) -
 
     predictions.each(take)
     return Evidence(profiles, surfaces, normals, shown)
+
+
+def seconded(own: Evidence, packaged: Evidence) -> Evidence:
+    """The job's own networks and the packaged model fail in different places, so both have a say on lines."""
+    profiles = own.profiles * packaged.profiles**PACKAGED_WEIGHT
+    return own._replace(profiles=profiles / profiles.mean(1, keepdims=True))
 
 
 def _line(

@@ -22,7 +22,7 @@ from plumbmap.models.model import Model
 from plumbmap.progress import bar
 from plumbmap.refinement import skill
 from plumbmap.refinement.corridor import Block
-from plumbmap.refinement.evidence import gather
+from plumbmap.refinement.evidence import gather, seconded
 from plumbmap.refinement.methods.method import Method, Round, Watcher
 from plumbmap.refinement.predictions import Predictions
 from plumbmap.refinement.recognition import gain
@@ -120,6 +120,8 @@ class FieldMethod(Method):
     def _looked(self, state: State, predictions: Predictions, this: Round) -> Fit:
         with this.timed("evidence"):
             evidence = gather(state.observers, state.estimate, predictions)
+            if self.given and predictions is not self.given.look.predictions:
+                evidence = seconded(evidence, gather(state.observers, state.estimate, self.given.look.predictions))
         with this.timed("posterior"):
             after = conditioned(state, evidence, tempered=True)
         self._done(this, state, after)
