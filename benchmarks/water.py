@@ -1,26 +1,101 @@
-"""Water: the starter model, default training, and each event left out in turn."""
+"""Water: the starter on known floods, on floods and sites left out, with earlier scenes and terrain, and adapted.
 
+The parts ``events`` and ``sites`` need the files without_*.safetensors of recipes/water.py in OUT.
+"""
+
+import sys
+from pathlib import Path
+
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import rasterio
+import rasterio.features
+import shapely
 from common import arguments, chips, saved, score, show, timed
+from scipy import ndimage
 
 import plumbmap
+from plumbmap.codes import LIKELY, NODATA, POSSIBLE, SURE
 from plumbmap.metrics.area_interval import interval
 
-EVENT_STEPS = 1200
+sys.path.insert(0, str(Path(__file__).parents[1] / "recipes"))
+from water_folds import FOLDS
+
+FIXED_VH_DB = -22
+ADAPTED_CHIPS = 8
+BOX_PX = 96
 
 
-def area_rows(maps, table, model):
-    """For each clean chip: the true area, the 90% interval, and the minimum and maximum extent, in pixels."""
-    error = plumbmap.Model.load(model).description.full.calibration.area_error
+def decibels(path):
+    with rasterio.open(path) as file:
+        stored = file.read(masked=True, out_dtype="float32").filled(np.nan)
+        return stored * file.scales[0] + np.reshape(file.offsets, (-1, 1, 1))
+
+
+def truth_of(row):
+    with rasterio.open(row.labels) as file:
+        return file.read(1)
+
+
+def filtered(values):
+    """A 5 x 5 mean of the valid pixels' power."""
+    valid = np.isfinite(values)
+    total = ndimage.uniform_filter(np.where(valid, 10 ** (values / 10), 0), 5, axes=(1, 2))
+    share = ndimage.uniform_filter(valid.astype(float), 5, axes=(1, 2))
+    return np.where(valid, 10 * np.log10(np.maximum(total, 1e-9) / np.maximum(share, 1e-9)), np.nan)
+
+
+def coarse(values):
+    """30 m pixels, averaged in power."""
+    return 10 * np.log10((10 ** (values[:, :510, :510] / 10)).reshape(2, 170, 3, 170, 3).mean((2, 4)))
+
+
+VARIANTS = {
+    "darker": lambda values: values - 3,
+    "brighter": lambda values: values + 3,
+    "filtered": filtered,
+    "vv": lambda values: values[:1],
+    "30m": coarse,
+}
+
+
+def varied(table, change, folder):
+    """A table of the chips after a ``change``, with labels to match."""
+    folder.mkdir(exist_ok=True)
+    rows = []
+    for row in table.itertuples():
+        values = change(decibels(row.image)).astype(np.float32)
+        side = values.shape[1]
+        step = 512 // side
+        truth = truth_of(row)[None, step // 2 :: step, step // 2 :: step][:, :side, :side]
+        with rasterio.open(row.image) as image:
+            place = {"crs": image.crs, "transform": image.transform @ image.transform.scale(step)}
+        paths = {"image": folder / Path(row.image).name, "labels": folder / Path(row.labels).name}
+        for path, array in zip(paths.values(), (values, truth)):
+            with rasterio.open(path, "w", "GTiff", side, side, len(array), dtype=array.dtype, **place) as file:
+                file.write(array)
+                file.descriptions = ("VV", "VH")[: len(array)]
+        rows.append(paths | {"clean": 1})
+    return pd.DataFrame(rows)
+
+
+def scored(given, name, table, model):
+    path = saved(table, given.out / f"{name}.csv")
+    maps = plumbmap.flood(path, given.out / f"{name}_maps", model=model, products=False, overwrite=True)
+    show(name, score(given.shared, "water", path, maps.folder)["clean"])
+    return maps
+
+
+def area_rows(maps, table):
+    """For each chip: the true area, the 90% range, and the minimum and maximum extent, in pixels."""
+    error = plumbmap.Model.load(maps.run["inputs"]["model"][0]).description.full.calibration.area_error
     for row, part in zip(table.itertuples(), maps.parts.values()):
-        with rasterio.open(row.labels) as file:
-            truth = file.read(1)
-        known = (truth != 255) & (part.extent != 255)
+        truth = truth_of(row)
+        known = (truth != NODATA) & (part.extent != NODATA)
+        least, best, most = ((part.extent[known] >= code).sum() for code in (SURE, LIKELY, POSSIBLE))
         _, low, high = interval(np.bincount(part.probability[known], minlength=101), np.arange(101) / 100, error)
-        if row.clean:
-            yield (truth[known] == 1).sum(), low, high, (part.extent[known] == 3).sum(), (part.extent[known] > 0).sum()
+        yield (truth[known] == 1).sum(), np.clip(low, least, best), np.clip(high, best, most), least, most
 
 
 def area_scores(rows):
@@ -34,58 +109,101 @@ def area_scores(rows):
     }
 
 
-def scored(given, name, table, model):
-    path = saved(table, given.out / f"{name}.csv")
-    maps = plumbmap.predict(path, model, given.out / f"{name}_maps", overwrite=True)
-    show(name, score(given.shared, "water", path, maps.folder))
-    return list(area_rows(maps, table, maps.run["inputs"]["model"][0]))
-
-
 def starter(given):
     table = chips(given.shared, "val").query("clean == 1")
-    show("starter areas", area_scores(scored(given, "starter", table, "starter")))
-    for name, bands, step in (("vv", [1], 1), ("30m", [1, 2], 3)):
-        rows = []
-        for row in table.itertuples():
-            path = given.out / f"{name}_{row.Index}.tif"
-            with rasterio.open(row.image) as image, rasterio.open(row.labels) as labels:
-                decibels = (image.read(bands, masked=True) * image.scales[0] + image.offsets[0]).filled(np.nan)[
-                    :, :510, :510
-                ]
-                power = (10 ** (decibels / 10)).reshape(len(bands), -1, step, 510 // step, step).mean((2, 4))
-                truth = labels.read()[:, step // 2 : 510 : step, step // 2 : 510 : step]
-                place = {"crs": image.crs, "transform": image.transform @ image.transform.scale(step)}
-            for where, values in ((path, 10 * np.log10(power)), (path.with_suffix(".truth.tif"), truth)):
-                with rasterio.open(where, "w", "GTiff", *values.shape[::-1], dtype=values.dtype, **place) as file:
-                    file.write(values)
-                    file.descriptions = ("VV", "VH")[: len(values)]
-            rows.append({"image": path, "labels": path.with_suffix(".truth.tif"), "clean": 1})
-        scored(given, f"starter_{name}", pd.DataFrame(rows), "starter")
+    show("starter areas", area_scores(list(area_rows(scored(given, "starter", table, "starter"), table))))
+    for name, change in VARIANTS.items():
+        scored(given, name, varied(table, change, given.out / name), "starter")
 
 
 def default(given):
-    show(
-        "training",
-        timed(
-            "-m", "plumbmap", "train", given.shared / "data/water/train.csv", "-o", given.out / "default", "--overwrite"
-        ),
-    )
+    words = ("train", given.shared / "data/water/train.csv", "-o", given.out / "default", "--overwrite")
+    show("training", timed("-m", "plumbmap", *words))
     scored(given, "default", chips(given.shared, "val"), given.out / "default")
 
 
+def iou(found, truth):
+    known = truth != NODATA
+    return (found & (truth == 1)).sum() / ((found & known) | (truth == 1)).sum()
+
+
 def events(given):
-    both, rows = chips(given.shared, "train", "val"), []
+    both = chips(given.shared, "train", "val").query("clean == 1")
+    areas = []
     for event, own in both.groupby("event"):
-        out = given.out / f"without_{event}"
-        if not (out / "run.json").exists():
-            plumbmap.train(
-                saved(both[both.event != event], out.with_suffix(".csv")), out=out, steps=EVENT_STEPS, holdout=0.08
-            )
-        rows += scored(given, event, own, out)
-    show("areas, events left out", area_scores(rows))
+        fold = next(number for number, groups in enumerate(FOLDS) if event in groups)
+        areas += area_rows(scored(given, event, own, given.out / f"without_{fold}.safetensors"), own)
+        dark = np.stack([filtered(decibels(image))[1] < FIXED_VH_DB for image in own.image])
+        show(f"{event}, fixed threshold", {"iou": iou(dark, np.stack(list(map(truth_of, own.itertuples()))))})
+    show("areas, events left out", area_scores(areas))
 
 
-PARTS = {"starter": starter, "default": default, "events": events}
+def radar_table(given, name):
+    folder = given.shared / "data" / "radar"
+    table = pd.read_csv(folder / f"{name}.csv")
+    return table.assign(
+        **{column: [str(folder / path) for path in table[column]] for column in table if column != "clean"}
+    )
+
+
+def sites(given):
+    """Each site is mapped by the network that never saw it, and all are scored together."""
+    for name in ("still", "change"):
+        table = radar_table(given, name)
+        together = given.out / f"{name}_together"
+        together.mkdir(exist_ok=True)
+        for fold, groups in enumerate(FOLDS):
+            own = table[[Path(image).stem.split("_")[-2] in groups for image in table.image]]
+            maps = scored(given, f"{name}_{fold}", own, given.out / f"without_{fold}.safetensors")
+            for stem, part in maps.parts.items():
+                (together / stem).unlink(missing_ok=True)
+                (together / stem).symlink_to(part.folder)
+        show(name, score(given.shared, "water", saved(table, given.out / f"{name}.csv"), together)["clean"])
+
+
+def context(given):
+    for name in ("relief", "rivers"):
+        table = radar_table(given, name)
+        scored(given, name, table, "starter")
+        scored(given, f"{name}_alone", table[["image", "labels", "clean"]], "starter")
+
+
+def shore_boxes(truth):
+    """In each quarter of a chip, the box that is nearest to half water and half land."""
+    boxes = np.zeros(truth.shape, bool)
+    for top, left in ((0, 0), (0, 256), (256, 0), (256, 256)):
+        starts = range(0, 256 - BOX_PX + 1, 32)
+        places = [np.s_[top + i : top + i + BOX_PX, left + j : left + j + BOX_PX] for i in starts for j in starts]
+        boxes[max(places, key=lambda box: min((truth[box] == 0).sum(), (truth[box] == 1).sum()))] = True
+    return boxes
+
+
+def polygons(mask, image):
+    with rasterio.open(image) as file:
+        shapes = rasterio.features.shapes(mask.astype(np.uint8), mask, transform=file.transform)
+        return gpd.GeoSeries([shapely.geometry.shape(shape) for shape, _ in shapes], crs=file.crs)
+
+
+def adapting(given):
+    """On the clean validation chips that have most water, scored outside the boxes."""
+    rows = chips(given.shared, "val").query("clean == 1").itertuples()
+    for row in sorted(rows, key=lambda row: -(truth_of(row) == 1).sum())[:ADAPTED_CHIPS]:
+        truth = truth_of(row)
+        boxes = shore_boxes(truth)
+        water = polygons(boxes & (truth == 1), row.image)
+        complete = polygons(boxes & (truth != NODATA), row.image)
+        models = {"starter": "starter"}
+        for name, steps in (("40 steps", 40), ("default", None)):
+            models[name] = plumbmap.train(row.image, water, model="starter", complete=complete, steps=steps).model
+        extents = {name: plumbmap.predict(row.image, model).extent for name, model in models.items()}
+        outside = np.where(boxes, NODATA, truth)
+        show(
+            Path(row.image).stem,
+            {name: iou(np.isin(extent, (LIKELY, SURE)), outside) for name, extent in extents.items()},
+        )
+
+
+PARTS = {part.__name__: part for part in (starter, default, events, sites, context, adapting)}
 
 if __name__ == "__main__":
     given = arguments(__doc__, PARTS)

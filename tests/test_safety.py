@@ -189,7 +189,7 @@ def test_damaged_foreign_and_newer_models_are_refused(tmp_path):
     (tmp_path / "cut").write_bytes(STARTER.read_bytes()[:-99])
     torch.save({}, tmp_path / "pickle")
     safetensors.torch.save_file({"a": torch.ones(1)}, tmp_path / "foreign")
-    starter_with(tmp_path / "newer", description | {"format": 2})
+    starter_with(tmp_path / "newer", description | {"format": 3})
     starter_with(tmp_path / "vast", description | {"network": description["network"] | {"widths": [2048] * 7}})
     causes = {
         "cut": "damaged",

@@ -1,6 +1,4 @@
-import itertools
-from types import SimpleNamespace
-
+import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
@@ -10,8 +8,9 @@ import plumbmap
 from plumbmap import InputError, synthetic
 from plumbmap.geometry.area import Area
 from plumbmap.grid import Window
+from plumbmap.models.model import Calibration
 from plumbmap.scenes.masks import UNKNOWN
-from plumbmap.training.adaptation import confined
+from plumbmap.training.adaptation import confined, no_narrower
 from plumbmap.training.held_out import LOGITS, calibrate
 from plumbmap.training.labels import VectorLabels
 from plumbmap.training.trainer import PEAK_RATE
@@ -59,13 +58,12 @@ def test_several_classes():
     assert min(row["recall"] for row in plumbmap.evaluate(result, (mask, PLACE, CRS), None).summary["classes"]) > 0.85
 
 
-def test_adapting_the_starter_within_a_time_budget_on_a_black_and_white_mask(radar, valley, flooded, monkeypatch):
-    # A clock that ticks when it is read gives the budget the same few dozen steps on every machine.
-    clock = SimpleNamespace(perf_counter=itertools.count(0, 0.02).__next__)
-    monkeypatch.setattr("plumbmap.training.stopping.time", clock)
+def test_adapting_the_starter_within_a_time_budget_on_a_black_and_white_mask(radar, valley, flooded):
+    """On the real clock: however few steps a machine manages, the result must be no worse."""
     water = valley[1].values[0]
     trained = plumbmap.train(radar, water * np.uint8(255), model="starter", steps=10**6, minutes=0.03, patience=12)
-    assert 25 <= trained.summary["steps"] <= 60 and trained.summary["classes"] == ["water"]
+    assert trained.summary["steps"] < 1000 and trained.summary["classes"] == ["water"]
+    assert trained.summary["calibration"]["area_error"] is not None
     adapted = plumbmap.flood(radar, model=trained.model, products=False)
     assert iou(best(adapted), water == 1) > iou(best(flooded), water == 1) - 0.01
 
@@ -105,7 +103,7 @@ def test_a_model_that_is_never_sure_still_has_a_best_estimate():
 
 
 def test_the_starting_model_is_kept_when_training_does_harm(radar, water, flooded, monkeypatch):
-    monkeypatch.setitem(PEAK_RATE, "compact", 0.2)
+    monkeypatch.setitem(PEAK_RATE, "compact", 2.0)
     trained = plumbmap.train(radar, water, model="starter", steps=2)
     assert trained.summary["starting_model"]["kept"] and "did not beat" in trained.warnings[-1]
     assert np.array_equal(plumbmap.predict(radar, trained.model).probability, flooded.probability)
@@ -117,6 +115,28 @@ def test_adapting_learns_water_that_the_starter_misses(valley):
     trained = plumbmap.train(roughened, (water, PLACE, CRS), model="starter", steps=25)
     before, after = (iou(best(plumbmap.predict(roughened, model)), water == 1) for model in ("starter", trained.model))
     assert not trained.summary["starting_model"]["kept"] and after > before + 0.1
+
+
+def test_dry_ground_alone_can_be_taught_and_water_is_not_forgotten(valley):
+    values = valley[0].values.copy()
+    water = valley[1].values[0] == 1
+    fallow = np.zeros_like(water)
+    fallow[np.arange(256) % 64 < 32, :56] = True
+    water[:, :56] = False
+    values[:, :, :56] = synthetic.flood(256, seed=0)[0].values[:, :, -56:].clip(np.reshape([-14, -20], (2, 1, 1)))
+    values[:, fallow] -= np.reshape([7, 10], (2, 1))
+    scene = (values, PLACE, CRS)
+    looked_at = gpd.GeoSeries([shapely.box(*PLACE @ (0, 0), *PLACE @ (40, 256))], crs=CRS)
+    trained = plumbmap.train(scene, looked_at[:0], model="starter", complete=looked_at, steps=20)
+    before, after = (best(plumbmap.predict(scene, model)) for model in ("starter", trained.model))
+    assert before[fallow].mean() > 0.6 and after[fallow].mean() < 0.25 and after[water].mean() > 0.6
+
+
+def test_recalibrating_never_narrows_the_extents_or_drops_the_area_interval():
+    old = Calibration(area_error=2, pixels=10**6)
+    collapsed = Calibration(best=0.5, sure=0.4, possible=(0.9,) * len(old.possible), pixels=1000)
+    widened = no_narrower(collapsed, old)
+    assert widened.thresholds(0.9) == pytest.approx((0.1, 0.5, 0.9)) and widened.area_error == 2
 
 
 def test_ground_outside_the_complete_area_teaches_nothing():

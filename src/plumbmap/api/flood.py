@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
+
+from affine import Affine
 
 from plumbmap.api.arguments import Ground, Image, ModelSource
 from plumbmap.api.keywords import keywords
 from plumbmap.api.options import FloodOptions
 from plumbmap.api.predict import Job
 from plumbmap.api.results import Prediction
+from plumbmap.io.tables import Row
 from plumbmap.runs.repeat import EarlierRun
 from plumbmap.settings import FloodSettings, Saved, Vectors
 
@@ -19,6 +23,8 @@ def flood(
     image: Image,
     out: str | Path | None = None,
     *,
+    before: Image | Sequence[Image] | None = None,
+    dem: Image | None = None,
     model: ModelSource | None = None,
     normal_water: Ground | None = None,
     exclude: Ground | None = None,
@@ -33,6 +39,9 @@ def flood(
         image: A file or a product folder. Or a list of files, ``{band: image}``, an xarray object,
             ``(array, transform, crs)``, or a CSV table with the column ``image``, which gives a folder for each row.
         out: The output folder. Without it the files are temporary, and last as long as the result.
+        before: An earlier scene of the same ground, on any grid, or a list with one scene to an item. The extents
+            are then of flood alone. In a table, every column whose name starts with ``before`` gives a row's own.
+        dem: Heights in any CRS, to rule out hill shadow. In a table, the column ``dem`` gives a row's own.
         model: Your own model: a file, a run folder or a `Model`. Default: ``"starter"``, the packaged one.
         normal_water: Permanent water, to tell from flood: a raster, polygons or an earlier result.
         exclude: Ground to report as not observed: polygons, a mask or an earlier result.
@@ -62,4 +71,14 @@ def flood(
         exclude=earlier.input("exclude", exclude),
         zones=earlier.input("zones", zones),
     )
-    return job.run(image, out, overwrite)
+    row = Row(image, before=_listed(earlier.input("before", before)), dem=earlier.input("dem", dem))
+    return job.run(row, out, overwrite)
+
+
+def _listed(before: Image | Sequence[Image] | None) -> tuple[Image, ...]:
+    if before is None:
+        return ()
+    is_placed_array = isinstance(before, tuple) and any(isinstance(part, Affine) for part in before)
+    if isinstance(before, list | tuple) and not is_placed_array:
+        return tuple(image for image in before if not isinstance(image, str) or image)
+    return (before,)  # type: ignore[return-value]

@@ -16,7 +16,14 @@ from plumbmap.products.layers import publishing
 from plumbmap.products.measuring import measure
 from plumbmap.products.outlines import write_lines, write_polygons
 from plumbmap.report import palette
-from plumbmap.report.sheets.content import LIMITS, RADAR_LIMITS, Sheet, source_lines
+from plumbmap.report.sheets.content import (
+    LIMITS,
+    RADAR_LIMITS,
+    WITH_NORMAL_WATER,
+    WITHOUT_NORMAL_WATER,
+    Sheet,
+    source_lines,
+)
 from plumbmap.runs.record import Record
 from plumbmap.runs.summaries import MapSummary, Row
 
@@ -81,15 +88,19 @@ def _sheet(mapper: Mapper, store: TileStore, zones: Zones, water: bool) -> Sheet
     description = mapper.tile_model.model.description
     areas, overview = measure(store, zones, mapper.tile_model.calibration.area_error)
     subject = ", ".join(description.classes).capitalize()
+    counted = ""
     if water:  # which is called flood only once normal water has been taken out of it
-        subject = "Flood" if mapper.normal else "Water"
+        is_flood = bool(mapper.normal or mapper.earlier)
+        subject = "Flood" if is_flood else "Water"
+        counted = WITHOUT_NORMAL_WATER if is_flood else WITH_NORMAL_WATER
     return Sheet(
         title=mapper.tile_model.settings.title or f"{subject} extent",
         subject=subject,
         acquired=acquisition_time(mapper),
         areas=areas,
-        sources=source_lines(mapper.given, description.credit),
+        sources=source_lines(mapper.given, mapper.earlier, mapper.dem, description.credit),
         limits=RADAR_LIMITS if water else LIMITS,
         overview=overview,
         zones=zones,
+        counted=counted,
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from plumbmap.api.arguments import Ground, Image, ModelSource
 from plumbmap.api.keywords import keywords
@@ -16,7 +16,7 @@ from plumbmap.api.options import PredictOptions
 from plumbmap.api.results import Prediction
 from plumbmap.errors import InputError
 from plumbmap.inference.mapper import Mapper
-from plumbmap.io.tables import is_table, read_table
+from plumbmap.io.tables import Row, is_table, read_table
 from plumbmap.models.model import Model
 from plumbmap.models.packaged import model_source
 from plumbmap.models.reading import open_for
@@ -28,6 +28,7 @@ from plumbmap.progress import log
 from plumbmap.runs.folder import RunFolder
 from plumbmap.runs.inputs import Input
 from plumbmap.runs.repeat import EarlierRun
+from plumbmap.scenes.context import check_earlier, open_dem
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import PredictSettings, Saved, Vectors
 
@@ -85,15 +86,23 @@ def predict(
     """
     earlier = EarlierRun.read(settings)
     chosen = PredictSettings.resolve(earlier.settings, options)
-    if "normal_water" in earlier.inputs:
-        raise InputError("The run to repeat had --normal-water, which predict does not take. Use flood.")
+    for role in earlier.inputs.keys() & {"normal_water", "before", "dem"}:
+        raise InputError(f"The run to repeat had --{role.replace('_', '-')}, which predict does not take. Use flood.")
     model = earlier.input("model", model)
     if model is None:
         raise InputError("predict needs --model: a model from train or refine, or 'starter'.")
     job = Job.of(
         "predict", model, chosen, exclude=earlier.input("exclude", exclude), zones=earlier.input("zones", zones)
     )
-    return job.run(image, out, overwrite)
+    return job.run(Row(image), out, overwrite)
+
+
+class Scenes(NamedTuple):
+    """A scene to map, with what it is judged against."""
+
+    image: Scene
+    before: list[Scene]
+    dem: Scene | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,20 +122,28 @@ class Job:
         inputs = {name: mask_file(source) for name, source in areas.items()} | {"model": model_source(model)}
         return cls(command, Model.load(inputs["model"]), settings, inputs)
 
-    def run(self, image: Any, out: str | Path | None, overwrite: bool, warnings: Sequence[str] = ()) -> Prediction:
-        """Map a scene or a table. ``warnings`` are those given while the scene was opened, if it has been."""
+    def run(self, given: Row, out: str | Path | None, overwrite: bool) -> Prediction:
+        """Map a scene, or a table. Earlier scenes and a DEM that are given with a table serve rows that name none."""
         with RunFolder(self.command, out, overwrite) as run:
-            for text in warnings:
-                warn(text)
-            summary = self._table(image, run) if is_table(image) else self._scene(self._open(image), run)
+            summary = self._table(given, run) if is_table(given.image) else self._scene(self._open(given), run)
             return Prediction(*run.finish(self.settings, summary))
 
-    def _open(self, image: Image) -> Scene:
+    def _open(self, row: Row) -> Scenes:
+        scene = self._open_image(row.image)
+        if row.before and scene.names not in (("vv",), ("vv", "vh")):
+            raise InputError(f"--before compares VV and VH, and this model reads {', '.join(scene.names)}.")
+        before = [self._open_image(image) for image in row.before]
+        check_earlier(before, scene)
+        return Scenes(scene, before, None if row.dem is None else open_dem(row.dem, scene, self.settings))
+
+    def _open_image(self, image: Image) -> Scene:
         inputs = self.model.description.inputs
         return open_for(image, self.model.description, self.settings).bound(inputs.names, inputs.optional)
 
-    def _table(self, table: str | Path, run: RunFolder) -> dict[str, Any]:
-        rows = read_table(table, labelled=False)
+    def _table(self, given: Row, run: RunFolder) -> dict[str, Any]:
+        table = given.image
+        rows = read_table(table, labelled=False, with_context=self.command == "flood")
+        rows = [replace(row, before=row.before or given.before, dem=row.dem or given.dem) for row in rows]
         stem, uses = Counter(row.stem.lower() for row in rows).most_common(1)[0]
         if uses > 1:
             raise InputError(f"{Path(table).name} has {uses} images named {stem}, whose results would share a folder.")
@@ -135,20 +152,28 @@ class Job:
         warnings = {}
         for row in rows:
             with collecting() as warnings[row.stem]:
-                scenes[row.stem] = self._open(row.image)
-        images = {stem: Input.of(scene) for stem, scene in scenes.items()}
+                scenes[row.stem] = self._open(row)
+        images = {stem: Input.of([one for one in own if one]) for stem, own in scenes.items()}
         parts = run.begin_table(table, images, self.inputs, self.settings)
-        for number, (stem, scene) in enumerate(scenes.items(), 1):
+        for number, stem in enumerate(scenes, 1):
             if not parts.reuse(stem, images[stem]):
                 log.info("%d of %d: %s", number, len(scenes), stem)
-                self.run(scene, run.files / stem, overwrite=True, warnings=warnings[stem])
+                self._part(scenes[stem], run.files / stem, warnings[stem])
                 parts.mark_finished(stem, images[stem])
         return {"parts": list(scenes)}
 
-    def _scene(self, scene: Scene, run: RunFolder) -> dict[str, Any]:
-        settings, classes = self.settings, self.model.description.classes
+    def _part(self, scenes: Scenes, out: Path, warnings: Sequence[str]) -> None:
+        """Map one row of a table. ``warnings`` are those given while it was opened."""
+        with RunFolder(self.command, out, overwrite=True) as run:
+            for text in warnings:
+                warn(text)
+            run.finish(self.settings, self._scene(scenes, run))
+
+    def _scene(self, scenes: Scenes, run: RunFolder) -> dict[str, Any]:
+        scene = scenes.image
+        settings = self.settings
         mapper = replace(
-            Mapper.plan(scene, self.model, settings),
+            Mapper.plan(scene, self.model, settings).beside(scenes.before, scenes.dem),
             normal=open_area(self.inputs.get("normal_water"), scene, water=True),
             excluded=open_area(self.inputs["exclude"], scene, water=False),
         )
@@ -159,16 +184,19 @@ class Job:
         if settings.trace:
             outputs.append("lines.gpkg")
         acquisition_time(mapper)  # a wrong one is refused before the work
-        run.begin({"image": scene, **self.inputs}, settings, outputs)
+        run.begin(
+            {"image": scene, "before": scenes.before or None, "dem": scenes.dem, **self.inputs}, settings, outputs
+        )
         with run.timed("predicting"):
             store = predicted(mapper, run.work / "layers")
         thresholds = mapper.tile_model.calibration.thresholds(settings.certainty)
         summary = {
-            "classes": classes,
+            "classes": self.model.description.classes,
             "bands": scene.names,
             "thresholds": dict(zip(("maximum", "best", "minimum"), thresholds)),
             "unfamiliar_share": mapper.unfamiliar,
             "trust": mapper.tile_model.trust,
+            "gain_db": mapper.working.gain_db,
         }
         with run.timed("writing"):
             record = partial(run.record, settings, summary)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -29,7 +30,7 @@ from plumbmap.scenes.images import open_scene
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import Saved, TrainSettings
 from plumbmap.training import dataset
-from plumbmap.training.adaptation import confined
+from plumbmap.training.adaptation import can_rehearse, confined
 from plumbmap.training.dataset import Cell, Chip
 from plumbmap.training.examples import held_out_examples
 from plumbmap.training.fit import default_steps, fit
@@ -98,9 +99,12 @@ def train(
         }
         run.begin(sources, chosen, ["model.safetensors", "report.html"])
         with run.timed("reading"):
-            training, held = _split(chips[: len(rows)], chips[len(rows) :], chosen)
+            training, held = _split(chips[: len(rows)], chips[len(rows) :], chosen, start)
             network, description = _untrained(training, held, chosen, start)
-        used: dict[str, Any] = {"steps": chosen.steps or default_steps(training), "loss": chosen.loss or "both"}
+        used: dict[str, Any] = {
+            "steps": chosen.steps or default_steps(training, adapting=start is not None),
+            "loss": chosen.loss or "both",
+        }
         used |= {"network": description.network.name, "uncertainty": description.network.uncertainty}
         chosen = chosen.model_copy(update=used)
         log.info("Training on %d blocks for up to %d steps; %d are held out.", len(training), chosen.steps, len(held))
@@ -151,12 +155,15 @@ def _upright(scene: Scene) -> Scene:
     return scene.on(scene.grid.upright(scene.grid.pixel_size if max(sides) > SQUARE_ENOUGH * min(sides) else None))
 
 
-def _split(chips: list[Chip], val_chips: list[Chip], settings: TrainSettings) -> tuple[list[Cell], list[Cell]]:
+def _split(
+    chips: list[Chip], val_chips: list[Chip], settings: TrainSettings, start: Model | None
+) -> tuple[list[Cell], list[Cell]]:
+    scan = partial(dataset.scan, needs_class=not (start and can_rehearse(start.description)))
     every = dataset.settled(chips + val_chips)
     val_chips = every[len(chips) :]
-    cells = dataset.scan(every[: len(chips)])
+    cells = scan(every[: len(chips)])
     if val_chips:
-        held = dataset.scan([chip for chip in val_chips if chip.clean] or val_chips)
+        held = scan([chip for chip in val_chips if chip.clean] or val_chips)
     else:
         held = dataset.hold_out(cells, settings.holdout, settings.seed)
     training = dataset.apart_from(cells, held)

@@ -13,16 +13,18 @@ from plumbmap.settings import FloodSettings
 @options.files
 @options.output()
 @options.bands
+@options.option("--before", metavar="FILE", multiple=True, help="An earlier scene of the same ground. Repeat it.")
+@options.option("--dem", metavar="FILE", help="Heights, to rule out hill shadow.")
 @options.option("--normal-water", metavar="FILE", help="Permanent water: a raster, polygons or an earlier result.")
 @options.exclude
 @options.zones
 @options.option("--model", metavar="FILE", help="Your own model. Default: the packaged one.")
 @options.settings(FloodSettings)
-def command(files: tuple[str, ...], band: tuple[str, ...], **given: Any) -> None:
+def command(files: tuple[str, ...], band: tuple[str, ...], before: tuple[str, ...], **given: Any) -> None:
     """Map water in a Sentinel-1 scene, with maps to print.
 
     IMAGE is a terrain-corrected file, several, or a product folder.
     """
-    result = plumbmap.flood(arguments.image(files, band), **options.typed(given))
+    result = plumbmap.flood(arguments.image(files, band), before=before or None, **options.typed(given))
     printing.areas(result.summary.get("areas", []))
     printing.closing(result)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -16,10 +16,11 @@ from torch.nn import functional as F
 from plumbmap.codes import EXCLUDED, NODATA, NORMAL
 from plumbmap.errors import InputError
 from plumbmap.grid import Grid, Window, apply
+from plumbmap.inference.context import Context
 from plumbmap.inference.tile import Layers, Tile, TileModel
 from plumbmap.models import familiarity
 from plumbmap.models.model import Model
-from plumbmap.models.reading import as_trained, channels, prepared
+from plumbmap.models.reading import as_trained, channels, levelled, prepared
 from plumbmap.notices import warn
 from plumbmap.scenes.scene import Scene
 from plumbmap.scenes.source import spread
@@ -57,6 +58,9 @@ class Mapper:
     unfamiliar: float
     normal: Mask | None = None
     excluded: Mask | None = None
+    earlier: tuple[Scene, ...] = ()
+    dem: Scene | None = None
+    """The last two are on the grid of ``working``."""
 
     @classmethod
     def plan(cls, scene: Scene, model: Model, settings: PredictSettings) -> Mapper:
@@ -75,8 +79,10 @@ class Mapper:
         variant = description.variant(len(working.names))
         if not variant.calibration.pixels:
             warn("The model was never calibrated, so its probabilities and extents promise nothing.")
-        squares = np.stack([channels(working, inputs, window) for window in spread(working.grid, FAMILIARITY_WINDOWS)])
-        share = familiarity.unfamiliar_share(familiarity.describe(squares, inputs), variant.familiar)
+        share = 0.0
+        if variant.familiar:
+            squares = [channels(working, inputs, window) for window in spread(working.grid, FAMILIARITY_WINDOWS)]
+            share = familiarity.unfamiliar_share(familiarity.describe(np.stack(squares), inputs), variant.familiar)
         trust = familiarity.trust(share)
         if trust < 1:
             warn(
@@ -89,6 +95,13 @@ class Mapper:
         mixed = not settings.float32 and passes * math.prod(working.grid.shape) > MIXED_ABOVE_PX
         tile_model = TileModel(model, variant.calibration, trust, settings, mixed)
         return cls(working.on(scene.grid), working, tile_model, share)
+
+    def beside(self, earlier: Sequence[Scene], dem: Scene | None) -> Mapper:
+        """The same with earlier scenes, which have the model's bands, and a DEM. They may be on any grid."""
+        grid = self.working.grid
+        description = self.tile_model.model.description
+        placed = tuple(levelled(scene.on(grid), description) for scene in earlier)
+        return replace(self, earlier=placed, dem=dem and dem.on(grid))
 
     @property
     def grid(self) -> Grid:
@@ -125,28 +138,36 @@ class Mapper:
         wanted = grid.covering(part).grown(0 if aligned else RESAMPLING_MARGIN_PX)
         # Every tile lies on one lattice and has the network's whole reach around it, so that tiling leaves no trace.
         whole = grid.window.snapped(trunk.stride)
-        kept = wanted.snapped(trunk.stride).overlap(whole)
-        source = wanted.grown(trunk.halo).snapped(trunk.stride).overlap(whole)
-        image, valid = self._image(source)
+        context = Context(self.working, self.earlier, self.dem)
+        kept = wanted.grown(context.halo).snapped(trunk.stride).overlap(whole)
+        source = wanted.grown(context.halo + trunk.halo).snapped(trunk.stride).overlap(whole)
+        image, valid = self._image(self.working, source)
         top = kept.row - source.row
         left = kept.col - source.col
         trim = (top, left, source.height - kept.height - top, source.width - kept.width - left)
+
+        def logits_of(scene: Scene) -> Tensor:
+            return self.tile_model.predictor.logits(self._image(scene, source)[0], trim)
+
+        revise = None
+        if self.earlier or self.dem:
+            revise = partial(context.revised, window=kept, model=self.tile_model, logits_of=logits_of)
         if aligned:
             valid = wanted.cut(valid, source)
-            return Tile(image, trim, partial(wanted.cut, outer=kept)), valid  # type: ignore[arg-type]
-        return Tile(image, trim, _resampler(grid.part(kept), part)), np.isfinite(self.given.read(window)[0])
+            return Tile(image, trim, partial(wanted.cut, outer=kept), revise), valid  # type: ignore[arg-type]
+        return Tile(image, trim, _resampler(grid.part(kept), part), revise), np.isfinite(self.given.read(window)[0])
 
-    def _image(self, window: Window) -> tuple[Tensor, np.ndarray]:
+    def _image(self, scene: Scene, window: Window) -> tuple[Tensor, np.ndarray]:
         """The channels as the network takes them, made in strips that stay in the processor's cache; and validity."""
         inputs = self.tile_model.model.description.inputs
         dtype = self.tile_model.predictor.dtype
         outer = window.grown(inputs.halo)
-        values = self.working.read(outer)
+        values = scene.read(outer)
         image = torch.empty((1, inputs.channels, *window.shape), dtype=dtype, memory_format=torch.channels_last)
         rows = STRIP_ROWS + STRIP_ROWS_PER_HALO_PX * inputs.halo
         for row in range(0, window.height, rows):
             strip = Window(window.row + row, window.col, rows, window.width).overlap(window)
-            strip_channels = prepared(values, outer, self.working.names, inputs, strip)
+            strip_channels = prepared(values, outer, scene.names, inputs, strip)
             for target, channel in zip(image[0, :, row : row + rows], torch.from_numpy(strip_channels).to(dtype)):
                 target.copy_(channel)  # quicker than all channels at once
         return image, np.isfinite(window.cut(values[0], outer))
@@ -158,6 +179,8 @@ class Mapper:
         if self.normal:
             layers["extent"][:, self.normal.read(window)] = NORMAL
         excluded = valid & self.excluded.read(window) if self.excluded else np.zeros_like(valid)
+        if self.earlier:
+            excluded |= valid & (layers["extent"][0] == EXCLUDED)
         if (blank := ~valid | excluded).any():
             for layer in layers.values():
                 np.copyto(layer, NODATA, where=blank)

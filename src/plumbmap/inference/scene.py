@@ -15,6 +15,7 @@ from plumbmap.inference.mapper import Mapper
 from plumbmap.inference.tile import Layers
 from plumbmap.io.tile_store import TileStore
 from plumbmap.progress import bar
+from plumbmap.scenes.scene import Scene
 from plumbmap.scenes.strips import retiled
 from plumbmap.settings import ClusterSettings
 
@@ -69,5 +70,12 @@ def _for_workers(mapper: Mapper) -> Mapper:
 
 def _with_tiled_input(mapper: Mapper, folder: Path) -> Mapper:
     """Files that are slow to read by window are copied to ``folder``, which a cluster's workers might not see."""
-    working = retiled(mapper.working, 2 * mapper.tile_size, folder)
-    return replace(mapper, given=working.on(mapper.grid), working=working)
+    folder.mkdir(exist_ok=True)
+
+    def copied(scene: Scene, name: str) -> Scene:
+        return retiled(scene, 2 * mapper.tile_size, folder / name)
+
+    working = copied(mapper.working, "image")
+    earlier = tuple(copied(scene, f"before{number}") for number, scene in enumerate(mapper.earlier))
+    dem = mapper.dem and copied(mapper.dem, "dem")
+    return replace(mapper, given=working.on(mapper.grid), working=working, earlier=earlier, dem=dem)

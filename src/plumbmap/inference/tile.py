@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plumbmap.codes import LIKELY, NODATA
+from plumbmap.codes import EXCLUDED, LIKELY, NODATA, NORMAL
 from plumbmap.inference.precision import true_float32
 from plumbmap.inference.samples import sample_layers
 from plumbmap.models.calibration import any_class, calibrated_logit, class_shares, extent_codes, tempered
@@ -41,6 +41,8 @@ class Tile(NamedTuple):
     trim: Trim
     onto: Callable[[Tensor], Tensor]
     """Takes a batch of the network's trimmed outputs to the pixels wanted: it crops, and may resample."""
+    revise: Callable[[Tensor], Tensor] | None = None
+    """Takes the calibrated logit to the bands of `Context.revised`, before ``onto``."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +109,7 @@ class TileModel:
         return [self._layers(tile, logits[i, None], [draw[i, None] for draw in draws]) for i, tile in enumerate(tiles)]
 
     def _layers(self, tile: Tile, logits: Tensor, draws: Sequence[Tensor]) -> Layers:
-        layers = self._calibrated(tile.onto(logits)[0])
+        layers = self._revised(tile, logits)
         if draws:
             samples = torch.cat([tile.onto(draw).logsumexp(1).sigmoid() for draw in draws])
             layers |= sample_layers(samples, self.settings)
@@ -123,8 +125,21 @@ class TileModel:
         greys = tile.onto(kept)[0] * GREYS_PER_STD
         return greys.add_(MID_GREY).clamp_(0, NODATA - 1)
 
-    def _calibrated(self, logits: Tensor) -> dict[str, Tensor]:
-        logit = calibrated_logit(any_class(logits), tempered(self.calibration, self.trust))
+    def _revised(self, tile: Tile, logits: Tensor) -> dict[str, Tensor]:
+        """The published layers, with whatever the terrain and earlier scenes add."""
+        calibration = tempered(self.calibration, self.trust)
+        placed = tile.onto(logits)[0]
+        if tile.revise is None:
+            return self._published(calibrated_logit(any_class(placed), calibration), placed)
+        bands = tile.revise(calibrated_logit(any_class(logits[0]), calibration))
+        logit, *marks = tile.onto(bands[None])[0].split(1)
+        layers = self._published(logit, placed)
+        for code, marked in zip((NORMAL, EXCLUDED), marks):
+            layers["extent"][(marked > 0.5) & (layers["extent"] < LIKELY)] = code
+        return layers
+
+    def _published(self, logit: Tensor, logits: Tensor) -> dict[str, Tensor]:
+        """From the calibrated logit of any class, and the network's logits of each."""
         extent = extent_codes(logit, self.calibration, self.settings.certainty)
         found = extent >= LIKELY
         percent = logit.sigmoid().mul_(100)

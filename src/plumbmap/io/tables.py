@@ -27,6 +27,8 @@ class Row:
     image: Any
     labels: Any = None
     clean: bool = True
+    before: tuple[Any, ...] = ()
+    dem: Any = None
 
     @property
     def stem(self) -> str:
@@ -39,8 +41,11 @@ def is_table(source: object) -> bool:
     return isinstance(source, str | Path) and Path(source).suffix.lower() in (".csv", ".tsv")
 
 
-def read_table(path: str | Path, *, labelled: bool) -> list[Row]:
-    """The rows of a table with the column image and, if ``labelled``, labels and perhaps clean."""
+def read_table(path: str | Path, *, labelled: bool, with_context: bool = False) -> list[Row]:
+    """The rows of a table with the column image and, if ``labelled``, labels and perhaps clean.
+
+    ``with_context`` also reads the column dem and every column whose name starts with before. Their cells may be empty.
+    """
     path = Path(path)
     header, records = _records(_text(path), path, "image")
     for name in ("image", "labels") if labelled else ("image",):
@@ -56,6 +61,11 @@ def read_table(path: str | Path, *, labelled: bool) -> list[Row]:
         if labelled:
             labels = _existing(path.parent, record.get("labels", ""), f"{where}, column labels")
             rows.append(Row(image, labels, _is_clean(record.get("clean", ""), where)))
+        elif with_context:
+            filled = [(name, cell) for name, cell in zip(header, cells) if cell and _is_context(name)]
+            files = [(name, _existing(path.parent, cell, f"{where}, column {name}")) for name, cell in filled]
+            before = tuple(file for name, file in files if name != "dem")
+            rows.append(Row(image, before=before, dem=dict(files).get("dem")))
         else:
             rows.append(Row(image))
     if not rows:
@@ -68,6 +78,10 @@ def read_cells(path: Path, column: str) -> pd.DataFrame:
     header, records = _records(_text(path), path, column)
     padding = [""] * len(header)
     return pd.DataFrame([(cells + padding)[: len(header)] for _, cells in records], columns=header)
+
+
+def _is_context(column: str) -> bool:
+    return column == "dem" or column.startswith("before")
 
 
 def _text(path: Path) -> str:

@@ -18,7 +18,7 @@ from plumbmap.models.channels import Inputs
 from plumbmap.networks.network import Architecture, Network
 from plumbmap.settings import Frozen, first_problem
 
-FORMAT = 1
+FORMAT = 2
 MAX_CLASSES = 64
 Share = Annotated[float, Field(ge=0, le=1)]
 Length = Annotated[float, Field(ge=1e-9, le=1e7)]
@@ -37,7 +37,7 @@ class Calibration(Frozen):
     )
     """The threshold that keeps each share of the true class in RECALLS."""
     area_error: float | None = Field(None, ge=0, le=100)
-    """Half-width of the 90% area interval, in the units of `metrics.areas.interval`."""
+    """Half-width of the 90% area interval, in the units of `metrics.area_interval.interval`."""
     pixels: int = Field(0, ge=0)
 
     def thresholds(self, certainty: float) -> tuple[float, float, float]:
@@ -47,7 +47,7 @@ class Calibration(Frozen):
 
 
 class Familiar(Frozen):
-    """What training crops looked like: see `training.familiarity`."""
+    """What training crops looked like: see `models.familiarity`."""
 
     mean: tuple[float, ...]
     precision: tuple[tuple[float, ...], ...]
@@ -60,7 +60,8 @@ class Variant(Frozen):
 
 
 class Description(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
+    """As it was read. A file is written in the oldest format that can hold it: see `to_json`."""
     network: Architecture
     inputs: Inputs
     classes: tuple[Annotated[str, Field(max_length=200)], ...] = Field(min_length=1, max_length=MAX_CLASSES)
@@ -68,6 +69,8 @@ class Description(Frozen):
     """Finest and coarsest pixel side seen in training, in metres; None without georeferencing."""
     traces: bool = False
     """Whether the class outputs are followed by one centre-line or outline output for each class."""
+    levelled: bool = False
+    """Whether a scene's gain is taken out first: see `models.levelling`."""
     full: Variant = Variant()
     reduced: Variant | None = None
     """Applies when the optional bands are absent."""
@@ -77,12 +80,20 @@ class Description(Frozen):
     def _consistent(self) -> Self:
         if self.network.inputs != self.inputs.channels or self.network.outputs != len(self.classes) * (1 + self.traces):
             raise ValueError("the network does not match the bands and classes")
+        if self.levelled and self.inputs.names not in (["vv"], ["vv", "vh"]):
+            raise ValueError("only VV and VH can be levelled")
         for variant in (self.full, self.reduced):
             if variant and (familiar := variant.familiar):
                 lengths = {len(familiar.mean), len(familiar.precision), *map(len, familiar.precision)}
                 if lengths != {2 * len(self.inputs.scaling)}:
                     raise ValueError("the training statistics do not match the bands")
         return self
+
+    def to_json(self) -> str:
+        """Format 2 added levelling and the residual network. Other models stay readable by plumbmap 0.1.0."""
+        if self.levelled or self.network.name == "residual":
+            return self.model_copy(update={"format": 2}).model_dump_json()
+        return self.model_copy(update={"format": 1}).model_dump_json(exclude={"levelled"})
 
     def variant(self, bands: int) -> Variant:
         return self.full if bands == len(self.inputs.bands) else self.reduced or self.full
@@ -98,7 +109,7 @@ class Model:
         weights = {name: tensor.cpu().contiguous() for name, tensor in self.network.state_dict().items()}
         if half:
             weights |= {name: tensor.half() for name, tensor in weights.items() if tensor.ndim == 4}
-        return safetensors.torch.save(weights, metadata={"plumbmap": self.description.model_dump_json()})
+        return safetensors.torch.save(weights, metadata={"plumbmap": self.description.to_json()})
 
     def save(self, path: str | Path) -> None:
         Path(path).write_bytes(self.to_bytes())

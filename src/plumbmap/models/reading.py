@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,22 @@ import numpy as np
 from plumbmap.errors import InputError
 from plumbmap.grid import Window
 from plumbmap.models.channels import InputBand, Inputs
+from plumbmap.models.levelling import gain_of
 from plumbmap.models.model import Description, Model
 from plumbmap.models.packaged import STARTER
 from plumbmap.scenes.bands import is_unnamed
 from plumbmap.scenes.images import open_scene
 from plumbmap.scenes.providers import other_satellite
 from plumbmap.scenes.scene import Scene
+from plumbmap.scenes.source import spread
 from plumbmap.settings import SceneSettings, TrainSettings
 
 TOLERANCE = 1.25
 """A model is used on pixels this much finer or coarser than any it saw; beyond that the scene is resampled."""
 MAX_ZOOM = 16
 SCALING_WINDOWS = 150
+LEVELLING_WINDOWS_ACROSS = 4
+LEVELLING_WINDOW_PX = 128
 
 
 def channels(scene: Scene, inputs: Inputs, window: Window) -> np.ndarray:
@@ -54,8 +59,21 @@ def fit_inputs(places: Sequence[tuple[Scene, Window]], optional: Sequence[str] =
 
 
 def as_trained(scene: Scene, description: Description) -> Scene:
-    """The scene with the model's bands, north up, at a pixel size that the model knows."""
+    """The scene with the model's bands, north up, at a pixel size and a gain that the model knows."""
     scene = scene.bound(description.inputs.names, description.inputs.optional)
+    return levelled(_at_known_size(scene, description), description)
+
+
+def levelled(scene: Scene, description: Description) -> Scene:
+    """Without its gain, if the model asks for that. The gain is one number for the scene, so tiles cannot change it."""
+    if not description.levelled:
+        return scene
+    windows = spread(scene.grid, LEVELLING_WINDOWS_ACROSS, LEVELLING_WINDOW_PX)
+    squares = np.stack([scene.read(window) for window in windows], axis=1)
+    return replace(scene, gain_db=gain_of(squares + scene.gain_db))
+
+
+def _at_known_size(scene: Scene, description: Description) -> Scene:
     if description.pixel_size is None or scene.grid.crs is None:
         return scene.on(scene.grid.upright())
     finest, coarsest = description.pixel_size

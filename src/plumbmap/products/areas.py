@@ -128,8 +128,8 @@ def table(totals: np.ndarray, grid: Grid, zones: Zones, error: float | None) -> 
     }
     if error is not None:
         _, low, high = interval(by_code[:, : SURE + 1].sum(1), np.arange(PERCENTS) / 100, error)
-        columns["low90"] = np.minimum(low, columns["best"])
-        columns["high90"] = np.maximum(high, columns["best"])
+        columns["low90"] = np.clip(low, columns["minimum"], columns["best"])
+        columns["high90"] = np.clip(high, columns["best"], columns["maximum"])
     unit = "km2" if grid.crs else "px"
     scale = 1e6 if grid.crs else 1
     return [

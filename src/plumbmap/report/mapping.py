@@ -23,10 +23,12 @@ def write_map_report(folder: Path, run: Record[MapSummary], sheet: Sheet) -> Non
     cards = {f"{name}, {sheet.unit_label}": total[f"{name}_{sheet.unit}"] for name in HEADLINE}
     pictures = [(caption, _reduced(folder / f"{name}.png")) for name, caption in MAPS.items()]
     meaning = (
-        f"On the model's held-out ground the maximum extent held {run['settings']['certainty']:.0%} of the true class, "
-        "and 95% of the minimum extent was the true class. A single scene can do worse. "
-        f"{run['summary']['unfamiliar_share']:.0%} of this scene looks unlike the training data."
+        f"{sheet.meaning} On the model's held-out ground the maximum extent held "
+        f"{run['settings']['certainty']:.0%} of the true class, "
+        "and 95% of the minimum extent was the true class. A single scene can do worse."
     )
+    if share := run["summary"]["unfamiliar_share"]:
+        meaning += f" {share:.0%} of this scene looks unlike the training data."
     sections = [
         Section("Maps", sheet.limits, pictures=pictures),
         Section("Areas", meaning, sheet.areas),

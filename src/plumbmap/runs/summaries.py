@@ -134,6 +134,8 @@ class MapSummary(TypedDict, total=False):
     """Share of the scene that looks unlike the training data."""
     trust: float
     """1, or less where confidence was lowered for that reason."""
+    gain_db: float
+    """How much brighter the scene's land is than the training data's, which was taken out; 0 if the model does not."""
     areas: list[Row]
     """With products: the rows of ``areas.csv``, the total first."""
     parts: list[str]

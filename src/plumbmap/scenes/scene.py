@@ -28,6 +28,8 @@ class Scene:
     names: tuple[str, ...]
     grid: Grid
     notes: tuple[str, ...] = ()
+    gain_db: float = 0.0
+    """Taken from every value that is read, which levels a radar scene."""
 
     @property
     def label(self) -> str:
@@ -107,6 +109,8 @@ class Scene:
             values.fill(np.nan)
         if (missing := np.isnan(values).any(axis=0)).any():
             np.copyto(values, np.nan, where=missing)
+        if self.gain_db:
+            values -= self.gain_db
         return values
 
     def find(self, wanted: Sequence[str]) -> dict[str, str]:

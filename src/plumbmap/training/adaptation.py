@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
+import torch
+from scipy import ndimage, special
 
 from plumbmap.geometry.area import Area
+from plumbmap.models.calibration import calibrated_logit
 from plumbmap.models.model import Calibration, Description
-from plumbmap.training.crops import Patch
+from plumbmap.networks.network import Network
+from plumbmap.training.crops import Batch, Crops, Patch
 from plumbmap.training.dataset import Cell
 from plumbmap.training.held_out import iou, log_loss
 from plumbmap.training.labels import Labels, VectorLabels
+from plumbmap.training.losses import LossFunction
+
+LEAST_IOU_GAIN = 0.01
+"""A smaller gain on held-out ground is not worth the risk to ground that nobody labelled."""
+REHEARSED_ONE_IN = 3
+POND_SIGMA_PX = 8
+OPEN_WATER_DB = ((-25, -17), (-31, -26))
+"""The ranges of VV and of VH."""
+LOOKS = 4.4
+"""Of Sentinel-1's ground-range products."""
 
 
 def confined(labels: Labels) -> Labels:
@@ -46,9 +60,69 @@ def in_context(cell: Cell, description: Description, halo: int) -> Patch:
 def beats(counts: np.ndarray, calibration: Calibration, old_counts: np.ndarray, old_calibration: Calibration) -> bool:
     """Whether a trained model does better than the starting one, from their histograms of the held-out ground.
 
-    Its probabilities must be better and its best estimate no worse. Ground of one class alone cannot show that.
+    Both its probabilities and its best estimate must be better. Ground that is all background has no IoU.
     """
     if not calibration.pixels:
         return False
     better = log_loss(counts, calibration) < log_loss(old_counts, old_calibration)
-    return better and iou(counts, calibration) >= iou(old_counts, old_calibration)
+    gain = iou(counts, calibration) - iou(old_counts, old_calibration)
+    return better and (gain >= LEAST_IOU_GAIN or not counts[1].any())
+
+
+def no_narrower(own: Calibration, old: Calibration) -> Calibration:
+    """``own``, with extents and an area interval at least as wide as the starting model's.
+
+    A few blocks of one scene cannot show that a model needs less room for doubt than whole floods or places did.
+    """
+    errors = [error for error in (own.area_error, old.area_error) if error is not None]
+    widened = {
+        "sure": max(own.sure, old.sure),
+        "possible": tuple(map(min, own.possible, old.possible)),
+        "area_error": max(errors, default=None),
+    }
+    return own.model_copy(update=widened) if old.pixels else own
+
+
+def draw_back(trained: Network, start: Network) -> None:
+    """Move the weights half way back to the start.
+
+    That keeps most of what a few labels teach, and little of what they wrongly suggest about ground unlike their own.
+    """
+    with torch.no_grad():
+        for weight, old in zip(trained.parameters(), start.parameters()):
+            weight.lerp_(old.to(weight.device), 0.5)
+
+
+def at_threshold(loss: LossFunction, calibration: Calibration) -> LossFunction:
+    """The loss with even odds at the best estimate's threshold, for a model that keeps its calibration."""
+    best = float(special.logit(calibration.best))
+    return lambda logits, batch: loss(calibrated_logit(logits, calibration) - best, batch)
+
+
+def can_rehearse(description: Description) -> bool:
+    """Whether `Rehearsal` knows what the model's class looks like."""
+    return description.classes == ("water",) and description.inputs.names[0] == "vv"
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """Crops of dry ground, into some of which open water is put, so that the model does not learn that all is dry."""
+
+    crops: Crops
+
+    def __call__(self, rng: np.random.Generator) -> Batch:
+        """Draw a batch."""
+        batch = self.crops(rng)
+        inputs = self.crops.inputs
+        size = self.crops.size
+        for image, target, weight in zip(batch.image[::REHEARSED_ONE_IN], *(x[::REHEARSED_ONE_IN] for x in batch[1:3])):
+            surface = ndimage.gaussian_filter(rng.standard_normal((size, size)), POND_SIGMA_PX)
+            wet = torch.from_numpy(surface > np.quantile(surface, rng.uniform())) & (image[inputs.valid_channel] > 0)
+            speckle = 10 * np.log10(rng.gamma(LOOKS, 1 / LOOKS, (2, int(wet.sum()))))
+            for channel, scaling, levels, noise in zip(image, inputs.scaling, OPEN_WATER_DB, speckle):
+                if channel.any():  # else it is an optional band that this crop lacks
+                    decibels = np.clip(rng.uniform(*levels) + noise, scaling.low, scaling.high)
+                    channel[wet] = torch.from_numpy((decibels - scaling.mean) / scaling.std).float()
+            target[:, wet] = 1
+            weight[:, wet] = 1
+        return batch

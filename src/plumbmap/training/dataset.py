@@ -91,7 +91,7 @@ def settled(chips: Sequence[Chip]) -> list[Chip]:
     ]
 
 
-def scan(chips: Sequence[Chip]) -> list[Cell]:
+def scan(chips: Sequence[Chip], *, needs_class: bool = True) -> list[Cell]:
     """The cells that hold labelled, valid pixels. Few or small scenes get smaller cells, so some can be held out."""
     pixels = sum(math.prod(chip.scene.grid.shape) for chip in chips)
     size = CELL if len(chips) >= MANY_CHIPS else _cell_size(pixels)
@@ -104,7 +104,7 @@ def scan(chips: Sequence[Chip]) -> list[Cell]:
                 values, counts = np.unique(codes[known], return_counts=True)
                 cells.append(Cell(chip, window, dict(zip(values.tolist(), counts.tolist())), _anchors(codes, size)))
             advance()
-    if not any(cell.share for cell in cells):
+    if not cells or (needs_class and not any(cell.share for cell in cells)):
         raise InputError("The labels mark no valid pixel of the image as a class, so there is nothing to learn.")
     return cells
 
@@ -166,6 +166,6 @@ def apart_from(cells: Sequence[Cell], held: Sequence[Cell]) -> list[Cell]:
         return any(scene.grid.crs or other is scene or _rasters(other) & _rasters(scene) for other in others)
 
     kept = [cell for cell in cells if not overlaps(cell)]
-    if not any(cell.share for cell in kept):
+    if not kept or (any(cell.share for cell in cells) and not any(cell.share for cell in kept)):
         raise InputError("No labelled ground is left for training apart from the validation ground. Add more labels.")
     return kept

@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from plumbmap.models import familiarity
-from plumbmap.models.model import Description, Model, Variant
+from plumbmap.models.model import Calibration, Description, Model, Variant
 from plumbmap.networks.network import Network, choose_device
 from plumbmap.networks.sampling import Predictor
 from plumbmap.notices import warn
 from plumbmap.settings import TrainSettings
-from plumbmap.training.adaptation import beats, in_context
+from plumbmap.training.adaptation import Rehearsal, at_threshold, beats, draw_back, in_context, no_narrower
 from plumbmap.training.cache import Cache
 from plumbmap.training.crops import Batch, Crops, Patch
 from plumbmap.training.dataset import Cell
 from plumbmap.training.held_out import calibrate, held_out_scores, histograms, iou, log_loss, platt_scaling
-from plumbmap.training.losses import Loss
+from plumbmap.training.losses import Loss, LossFunction
 from plumbmap.training.stopping import train_to_best
 from plumbmap.training.trainer import Trainer
 
@@ -28,6 +28,11 @@ CACHE_BYTES = 1.5 * 2**30
 PASSES = 40
 FEWEST_STEPS = 600
 MOST_STEPS = 10_000
+FEWEST_ADAPTING_STEPS = 150
+ADAPTING_RATE_SHARE = 0.25
+"""Of the rate at which a network learns from nothing."""
+FEWEST_CELLS_TO_RECALIBRATE = 9
+"""A 90% interval needs as many."""
 SMALLEST_CROP_PX = 64
 USUAL_CROP_PX = 128
 USUAL_CROPS = 12
@@ -43,10 +48,10 @@ CALIBRATION_SAMPLES = 16
 FAMILIARITY_BATCHES = 40
 
 
-def default_steps(cells: Sequence[Cell]) -> int:
+def default_steps(cells: Sequence[Cell], *, adapting: bool = False) -> int:
     """Forty passes over the data, within bounds."""
     steps = PASSES * sum(cell.pixels for cell in cells) / (USUAL_CROPS * USUAL_CROP_PX**2)
-    return int(np.clip(steps, FEWEST_STEPS, MOST_STEPS))
+    return int(np.clip(steps, FEWEST_ADAPTING_STEPS if adapting else FEWEST_STEPS, MOST_STEPS))
 
 
 def fit(
@@ -66,8 +71,13 @@ def fit(
     start = Model(description, copy.deepcopy(network).eval()) if adapting else None
     classes = len(description.classes)
     patch = Cache(lambda cell: cell.patch(description.inputs, description.classes), CACHE_BYTES)
-    crops = _crops(network, description, training, patch, settings.coarsest)
-    steps = settings.steps or default_steps(training)
+    held_patch = patch
+    margin = USUAL_CROP_PX // 2 if adapting else 0
+    if adapting:
+        patch = Cache(partial(in_context, description=description, halo=margin), CACHE_BYTES / 2)
+        held_patch = Cache(partial(in_context, description=description, halo=network.trunk.halo), CACHE_BYTES / 2)
+    crops = _crops(network, description, training, patch, settings.coarsest, margin)
+    steps = settings.steps or default_steps(training, adapting=adapting)
     trainer = Trainer(
         network,
         seed=settings.seed,
@@ -77,24 +87,29 @@ def fit(
         averaging_length=max(steps // AVERAGINGS, SHORTEST_AVERAGING_STEPS),
         adapting=adapting,
     )
-    held_patch = patch
     if adapting:
-        held_patch = Cache(partial(in_context, description=description, halo=network.trunk.halo), CACHE_BYTES)
-        held_patch.limit = patch.limit = CACHE_BYTES / 2
+        trainer.peak_rate *= ADAPTING_RATE_SHARE
+    kept_calibration = _calibration_to_keep(description, held) if adapting else None
     checked = held[:: len(held) // MOST_CHECKED_CELLS + 1]
 
     def held_out_loss() -> float:
         counts = histograms(Predictor(trainer.averaged, classes, CHECK_SAMPLES), map(held_patch, checked)).sum(0)
-        return log_loss(counts, platt_scaling(counts))
+        return log_loss(counts, kept_calibration or platt_scaling(counts))
 
-    loss = Loss(classes, settings.loss or "both", smooth=network.architecture.name == "compact")
-    history = train_to_best(trainer, crops, loss, held_out_loss, steps, settings, checkpoint)
+    loss: LossFunction = Loss(classes, settings.loss or "both", smooth=network.architecture.name == "compact")
+    if kept_calibration:
+        loss = at_threshold(loss, kept_calibration)
+    batches = crops if any(cell.share for cell in training) else Rehearsal(crops)
+    history = train_to_best(trainer, batches, loss, held_out_loss, steps, settings, checkpoint)
     summary: dict[str, object] = {"steps": trainer.steps, "history": history}
     held_patches = partial(map, held_patch, held)
     if start is None:
         model, scores = calibrated(trainer.averaged, description, held_patches, crops)
         return model, summary | {"held_out": scores}
+    if kept_calibration:
+        draw_back(trainer.averaged, start.network)
     model, counts = _calibrate(trainer.averaged, description, held_patches, crops, CALIBRATION_SAMPLES)
+    model = _with_inherited_doubt(model, start.description, keep=kept_calibration is not None)
     model, comparison = _better(model, counts, start, held, held_patch)
     return model, summary | comparison
 
@@ -114,14 +129,37 @@ def calibrated(
     return model, held_out_scores(counts, calibration)
 
 
-def _crops(network: Network, description: Description, cells: Sequence[Cell], patch: Cache, coarsest: float) -> Crops:
-    """About half as wide as a typical cell, in steps of 32 pixels."""
+def _crops(
+    network: Network, description: Description, cells: Sequence[Cell], patch: Cache, coarsest: float, margin: int
+) -> Crops:
+    """About half as wide as a typical patch, in steps of 32 pixels. A patch is a cell with a ``margin`` of image."""
     largest = LARGE_CROP_PX if network.trunk.halo > USUAL_CROP_PX else USUAL_CROP_PX
-    half_cell = np.median([max(cell.window.shape) for cell in cells]) / 2
+    half_cell = np.median([max(cell.window.shape) for cell in cells]) / 2 + margin
     size = int(np.clip(half_cell // 32 * 32, SMALLEST_CROP_PX, largest))
     count = LARGE_CROPS if size > USUAL_CROP_PX else USUAL_CROPS
-    anchors = np.concatenate([np.insert(cell.anchors, 0, i, axis=1) for i, cell in enumerate(cells)])
-    return Crops(lambda i: patch(cells[i]), anchors, description.inputs, size, count, size // 2, coarsest)
+    in_patch = [cell.anchors + np.minimum(cell.window[:2], margin) for cell in cells]
+    anchors = np.concatenate([np.insert(places, 0, i, axis=1) for i, places in enumerate(in_patch)])
+    jitter = size // 4 if margin else size // 2
+    return Crops(lambda i: patch(cells[i]), anchors, description.inputs, size, count, jitter, coarsest)
+
+
+def _calibration_to_keep(start: Description, held: Sequence[Cell]) -> Calibration | None:
+    """The starting model's own, if it has one and the held-out ground is too little for a new one."""
+    calibration = start.variant(len(held[0].chip.scene.names)).calibration
+    is_enough = len(held) >= FEWEST_CELLS_TO_RECALIBRATE and 0 < np.mean([cell.share for cell in held]) < 1
+    return calibration if calibration.pixels and not is_enough else None
+
+
+def _with_inherited_doubt(model: Model, start: Description, *, keep: bool) -> Model:
+    """With the starting model's calibrations, or unless they are to be kept, with its own made no narrower."""
+    variants = {}
+    for name in ("full", "reduced"):
+        own: Variant | None = getattr(model.description, name)
+        old: Variant = getattr(start, name) or start.full
+        if own:
+            calibration = old.calibration if keep else no_narrower(own.calibration, old.calibration)
+            variants[name] = Variant(calibration=calibration, familiar=own.familiar if old.familiar else None)
+    return Model(model.description.model_copy(update=variants), model.network)
 
 
 def _calibrate(
@@ -153,7 +191,7 @@ def _better(
     trained: Model, counts: np.ndarray, start: Model, held: Sequence[Cell], patch: Cache
 ) -> tuple[Model, dict[str, object]]:
     """The trained model if it beats the starting one on the held-out cells; and the scores of both."""
-    calibration = trained.description.full.calibration
+    calibration = trained.description.variant(len(held[0].chip.scene.names)).calibration
     old_calibration = start.description.variant(len(held[0].chip.scene.names)).calibration
     predictor = Predictor(start.network, len(start.description.classes), CALIBRATION_SAMPLES)
     old_counts = histograms(predictor, map(patch, held)).sum(0)

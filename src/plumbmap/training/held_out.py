@@ -71,22 +71,32 @@ def calibrate(by_patch: np.ndarray) -> Calibration:
     if counts.sum(1).min() < 1:
         return Calibration()
     scaling = platt_scaling(counts)
-    thresholds = _probability(EDGES[:-1], scaling)
-    false, true = counts[:, ::-1].cumsum(1)[:, ::-1]  # pixels from each threshold upward
-    recall = true / true[0]
+    false, true = _from_each_threshold(counts)
     precision = true / np.maximum(true + false, 1e-9)
     f1 = 2 * true / (true + false + true[0])
-    precise = thresholds[precision >= SURE_PRECISION]
+    precise = _probability(EDGES[:-1], scaling)[precision >= SURE_PRECISION]
     return Calibration(
         slope=scaling.slope,
         offset=scaling.offset,
         # For calibrated probabilities, F1 and IoU peak at a threshold of half the best F1 (Lipton et al. 2014).
         best=float(np.clip(f1.max() / 2, *BEST_THRESHOLDS)),
         sure=precise[0] if len(precise) else 1.0,
-        possible=tuple(thresholds[recall >= share][-1] for share in RECALLS),
+        possible=recall_thresholds(counts, scaling),
         area_error=fit_error(by_patch.sum(1), _probability(LOGITS, scaling), by_patch[:, 1].sum(1)),
         pixels=int(counts.sum()),
     )
+
+
+def recall_thresholds(counts: np.ndarray, scaling: Calibration) -> tuple[float, ...]:
+    """The probability from which each share of the class in RECALLS is kept."""
+    thresholds = _probability(EDGES[:-1], scaling)
+    true = _from_each_threshold(counts)[1]
+    return tuple(float(thresholds[true / true[0] >= share][-1]) for share in RECALLS)
+
+
+def _from_each_threshold(counts: np.ndarray) -> np.ndarray:
+    """Pixels of background and of the class, from each bin upward."""
+    return counts[:, ::-1].cumsum(1)[:, ::-1]
 
 
 def held_out_scores(counts: np.ndarray, calibration: Calibration) -> dict[str, object]:

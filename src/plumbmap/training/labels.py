@@ -98,6 +98,8 @@ def open_labels(
     if not is_vector(labels):
         return open_mask(labels, scene, ignore)
     frame = read_vectors(labels, settings.layer)
+    if frame.empty and complete is not None:  # "I looked there, and found nothing"
+        return VectorLabels({}, complete_area(None, scene), complete_area(complete, scene))
     half_width = widths(frame, settings, DEFAULT_WIDTH_PX * scene.grid.pixel_size) / 2
     reach_px = NEAR_PX + int(half_width.max(initial=0) / min(scene.grid.pixel_sides))
     parts, rows = parts_in_pixels(frame, label_of(labels), scene, reach_px)

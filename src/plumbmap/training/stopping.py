@@ -16,8 +16,8 @@ from torch import Tensor
 from plumbmap.files import write_whole
 from plumbmap.progress import bar, log
 from plumbmap.settings import TrainSettings
-from plumbmap.training.crops import Crops
-from plumbmap.training.losses import Loss
+from plumbmap.training.crops import Batch
+from plumbmap.training.losses import LossFunction
 from plumbmap.training.trainer import Trainer, cosine, section
 
 CHECKS = 12
@@ -39,8 +39,8 @@ class Progress:
 
 def train_to_best(
     trainer: Trainer,
-    crops: Crops,
-    loss: Loss,
+    crops: Callable[[np.random.Generator], Batch],
+    loss: LossFunction,
     held_out_loss: Callable[[], float],
     steps: int,
     settings: TrainSettings,

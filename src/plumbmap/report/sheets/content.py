@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from plumbmap import formatting
 from plumbmap.products.areas import Zones
 from plumbmap.products.overview import Overview
 from plumbmap.runs.summaries import Row
@@ -15,6 +17,9 @@ RADAR_LIMITS = (
     f"{LIMITS} Radar misses water in towns, under vegetation and when wind "
     "roughens it, and can mistake sand, tarmac, wet snow and hill shadow for water."
 )
+
+WITH_NORMAL_WATER = "Rivers and lakes are counted."
+WITHOUT_NORMAL_WATER = "Rivers and lakes are not counted."
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class Sheet:
     """The caution that every map of this kind carries."""
     overview: Overview
     zones: Zones
+    counted: str = ""
+    """Whether normal water is in the areas; empty for other classes."""
 
     @property
     def unit(self) -> str:
@@ -44,13 +51,30 @@ class Sheet:
         return self.unit.replace("2", "²")
 
     @property
+    def meaning(self) -> str:
+        """The areas in plain words, with the one range that a reader should quote."""
+        total = self.areas[0]
+        sentences = [self.counted, "The minimum is near certain, and the maximum adds all that is possible."]
+        if f"low90_{self.unit}" in total:
+            low = formatting.text(total[f"low90_{self.unit}"])
+            high = formatting.text(total[f"high90_{self.unit}"])
+            sentences.append(f"Within these, the true area of the whole is probably {low} to {high} {self.unit_label}.")
+        return " ".join(sentences).strip()
+
+    @property
     def situation(self) -> str:
         """The line under the title."""
         return f"Situation as of {self.acquired:%Y-%m-%d %H:%M} UTC" if self.acquired else "Acquisition time unknown"
 
 
-def source_lines(scene: Scene, credit: str) -> list[str]:
-    """Where the image and the model come from."""
+def source_lines(scene: Scene, earlier: Sequence[Scene], dem: Scene | None, credit: str) -> list[str]:
+    """Where the images and the model come from."""
     bands = "+".join(scene.names).upper()
     image = f"Image: {scene.label} ({bands}, {scene.grid.pixel_size:.3g} {scene.grid.unit})."
-    return [image, credit] if credit else [image]
+    others = []
+    if earlier:
+        more = f" and {len(earlier) - 1} more" if len(earlier) > 1 else ""
+        others.append(f"Before: {earlier[0].label}{more}.")
+    if dem:
+        others.append(f"DEM: {dem.label}.")
+    return [line for line in (image, " ".join(others), credit) if line]

@@ -22,7 +22,7 @@ TOP_MM = 184
 COLUMNS = 58
 SCALE_BAR_Y_MM = 21
 LONGEST_SCALE_BAR_MM = 50
-MOST_ROWS = 16
+MOST_ROWS = 15
 """Of legend entries and zones together."""
 MOST_SOURCE_LINES = 3
 CELL_DECIMALS = 4
@@ -97,11 +97,8 @@ def _draw_areas(column: _Column, sheet: Sheet, most_zones: int) -> None:
     column.row("Whole scene", [_cell(total[key]) for key in keys], "bold")
     for zone in sorted(zones, key=lambda row: -row[f"maximum_{unit}"])[:most_zones]:
         column.row(zone["zone"], [_cell(zone[key]) for key in keys], "normal")
-    if f"low90_{unit}" in total:
-        low = formatting.text(total[f"low90_{unit}"])
-        high = formatting.text(total[f"high90_{unit}"])
-        column.y -= 1
-        column.paragraph(f"90% interval for the whole: {low} to {high}.")
+    column.y -= 1
+    column.paragraph(sheet.meaning)
 
 
 def _cell(area: float) -> str:

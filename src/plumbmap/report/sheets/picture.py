@@ -69,7 +69,7 @@ def mask_symbols(overview: Overview) -> Painted:
     """Normal water, where there is any, and ground that was not observed."""
     normal = overview.extent == NORMAL
     symbols = [(Symbol("Normal water", "#8fd0c4", LEVEL_LINES), normal)] if normal.any() else []
-    unobserved = Symbol("Not observed: state unknown", "#ffffff", DIAGONAL_LINES)
+    unobserved = Symbol("Not observed, or cannot be told", "#ffffff", DIAGONAL_LINES)
     return [*symbols, (unobserved, overview.extent >= EXCLUDED)]
 
 

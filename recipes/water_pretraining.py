@@ -1,27 +1,21 @@
-"""The recipe of the starter water model: train a large teacher, have the compact network imitate it, finish on labels.
+"""The first stage of `water.py`: train a large teacher, have the compact network imitate it, finish on labels.
 
-    python benchmarks/starter.py DATA/water/train.csv RESNET OUT
-
-RESNET is model.safetensors of timm/resnet18.a1_in1k on the Hugging Face hub. An interrupted run resumes from OUT.
-It never reads val.csv. Stopping and calibration use clean chips held out of train.csv.
+An interrupted run resumes. Stopping uses clean chips held out of the table.
 """
 
 import logging
-import sys
 from dataclasses import replace
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import safetensors.torch
 import torch
-from teacher import untaught
 from torch.nn import functional as F
+from water_teacher import untaught
 
 import plumbmap
 from plumbmap.api.train import _chips, _split, _untrained
 from plumbmap.io.tables import read_table
-from plumbmap.models.packaged import STARTER
 from plumbmap.networks.network import choose_device, mixed_precision
 from plumbmap.settings import TrainSettings
 from plumbmap.training.crops import Batch, Crops, blurred
@@ -91,7 +85,7 @@ class Lesson:
 @mock.patch("plumbmap.training.crops.DESPECKLED_SHARE", 0)  # the teacher sees the images as they are
 def distilled(table, resnet, out):
     out.mkdir(parents=True, exist_ok=True)
-    training, held = _split(_chips(read_table(table, labelled=True), TEACHER, None), [], TEACHER)
+    training, held = _split(_chips(read_table(table, labelled=True), TEACHER, None), [], TEACHER, None)
     plain = _untrained(training, held, TEACHER, None)[1]
     teacher = untaught(plain.network, resnet)
     if not (path := out / "teacher.safetensors").exists():
@@ -121,7 +115,8 @@ def distilled(table, resnet, out):
     return calibrated(trainer.averaged, description, lambda: iter(unseen), lambda rng: despeckled(crops(rng), rng))[0]
 
 
-if __name__ == "__main__":
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    table, resnet, out = map(Path, sys.argv[1:])
-    plumbmap.train(table, None, out / "labels", model=distilled(table, resnet, out), **LAST).model.save(STARTER)
+def pretrained(table, resnet, out):
+    """The model that ``out`` holds, which is trained first if it is not there."""
+    if not (out / "labels" / "model.safetensors").exists():
+        plumbmap.train(table, None, out / "labels", model=distilled(table, resnet, out), **LAST)
+    return plumbmap.Model.load(out / "labels")

@@ -1,0 +1,60 @@
+"""Terrain as evidence: water does not stand on a hillside, however dark its shadow."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import ndimage
+
+GENTLE_GRADIENT = math.tan(math.radians(5))
+"""Water is followed downhill until the ground is no steeper than this. Few rivers that radar can see are steeper."""
+REACH_M = 240
+"""And at least this far."""
+MISPLACEMENT_M = 15
+"""Half a pixel of the global DEMs, by which a bank may lie over its river."""
+HEIGHTS_M = (4.0, 16.0)
+"""Above drainage. The first is about the error of the global DEMs and is free; from the second the cost is full."""
+FULL_COST = 14.0
+"""In logits: more than the network ever gives."""
+NEIGHBOURS = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
+
+
+def halo(pixel_size: float) -> int:
+    """Pixels beyond a window on which its cost depends."""
+    return 2 ** _doublings(pixel_size) + _slack_px(pixel_size) + 1
+
+
+def terrain_cost(heights: np.ndarray, pixel_size: float) -> np.ndarray:
+    """What to take from the logit of water. It is 0 on flats at any altitude, on valley floors, and without heights."""
+    above = ndimage.minimum_filter(height_above_drainage(heights, pixel_size), 2 * _slack_px(pixel_size) + 1)
+    return np.interp(above, HEIGHTS_M, (0, FULL_COST)).astype(np.float32)
+
+
+def height_above_drainage(heights: np.ndarray, pixel_size: float) -> np.ndarray:
+    """How far water would fall, by steepest descent, before it came to gentle ground.
+
+    Drainage is found from the slope and not from the catchment, so it needs no ground beyond the halo, and a lake above
+    a cliff or behind a dam is its own drainage.
+    """
+    rows, cols = heights.shape
+    padded = np.pad(heights, 1, constant_values=np.nan)
+    steepest = np.full(heights.shape, GENTLE_GRADIENT, np.float32)
+    step = np.zeros(heights.shape, np.int32)
+    for down, across in NEIGHBOURS:
+        neighbour = padded[1 + down : 1 + down + rows, 1 + across : 1 + across + cols]
+        gradient = (heights - neighbour) / (pixel_size * math.hypot(down, across))
+        step[gradient > steepest] = down * cols + across
+        np.fmax(steepest, gradient, out=steepest)
+    outlet = np.arange(heights.size, dtype=np.int32) + step.ravel()
+    for _ in range(_doublings(pixel_size)):
+        outlet = outlet[outlet]
+    return np.nan_to_num(heights - heights.ravel()[outlet].reshape(heights.shape))
+
+
+def _doublings(pixel_size: float) -> int:
+    return max(math.ceil(math.log2(REACH_M / pixel_size)), 0)
+
+
+def _slack_px(pixel_size: float) -> int:
+    return max(int(MISPLACEMENT_M // pixel_size), 1)

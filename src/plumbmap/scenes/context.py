@@ -1,0 +1,92 @@
+"""Opening what a radar scene is judged against: earlier scenes of its ground, and a DEM."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plumbmap.errors import InputError
+from plumbmap.notices import warn
+from plumbmap.scenes.bands import ELEVATION
+from plumbmap.scenes.images import open_scene
+from plumbmap.scenes.scene import Scene
+from plumbmap.scenes.source import spread
+from plumbmap.scenes.times import stamp_of
+from plumbmap.settings import SceneSettings
+
+SAMPLES_ACROSS = 8
+SAMPLE_PX = 32
+ENOUGH_COVER = 0.98
+COARSEST_DEM_M = 100
+"""Larger pixels put a valley's sides on its floor."""
+SAME_DB = 0.01
+
+
+def open_dem(source: Any, scene: Scene, settings: SceneSettings) -> Scene:
+    """Heights in metres, checked against the scene."""
+    opened = open_scene(source, SceneSettings(height_units=settings.height_units))
+    if opened.terrain() is None and len(opened.names) == 1 and opened.bands[0].kind == "value":
+        opened = open_scene({ELEVATION: source}, SceneSettings(height_units=settings.height_units))
+    dem = opened.terrain()
+    if dem is None:
+        raise InputError(f"--dem {opened.label} has no band of heights. Give a raster with one band, in metres.")
+    _require_overlap(dem, scene, "--dem")
+    if dem.grid.crs and dem.grid.pixel_size > COARSEST_DEM_M:
+        raise InputError(
+            f"--dem {dem.label} has pixels of {dem.grid.pixel_size:.0f} m, too large to tell a valley floor from its "
+            f"sides. Use a DEM of {COARSEST_DEM_M} m or finer, such as the Copernicus DEM."
+        )
+    if (cover := _cover([dem], scene)) < ENOUGH_COVER:
+        warn("%s has heights for %.0f%% of %s. Elsewhere shadow is not ruled out.", dem.label, 100 * cover, scene.label)
+    return dem
+
+
+def check_earlier(earlier: Sequence[Scene], scene: Scene) -> None:
+    """Refuse scenes that lie elsewhere, are later than ``scene``, or are that scene."""
+    for before in earlier:
+        _require_overlap(before, scene, "--before")
+        _require_earlier(before, scene)
+        difference = np.abs(_sample(before, scene) - _sample(scene, scene))
+        difference = difference[np.isfinite(difference)]
+        if difference.size and difference.max() < SAME_DB:
+            raise InputError(f"--before {before.label} holds the same image as {scene.label}. Give an earlier pass.")
+    if earlier and (cover := _cover(earlier, scene)) < ENOUGH_COVER:
+        warn(
+            "The earlier scenes show %.0f%% of %s. Elsewhere flood cannot be told from normal water, so all water "
+            "there is only possible flood.",
+            100 * cover,
+            scene.label,
+        )
+
+
+def _require_overlap(other: Scene, scene: Scene, option: str) -> None:
+    if (other.grid.crs is None) != (scene.grid.crs is None):
+        without = other if other.grid.crs is None else scene
+        raise InputError(f"{without.label} has no CRS, so {option} cannot be laid on the scene. Assign its CRS first.")
+    if not other.on(scene.grid).outline.intersection(scene.grid.window.box).area:
+        raise InputError(f"{option} {other.label} does not reach {scene.label}. Check its place and its CRS.")
+
+
+def _require_earlier(before: Scene, scene: Scene) -> None:
+    then = stamp_of(before.sources[0])
+    now = stamp_of(scene.sources[0])
+    if then and now and then.is_own and now.is_own and then.time.date() > now.time.date():
+        raise InputError(
+            f"--before {before.label} is from {then}, which is after {scene.label} ({now}). "
+            "Give the flood as IMAGE and the earlier scene as --before."
+        )
+
+
+def _sample(other: Scene, scene: Scene) -> np.ndarray:
+    """The first band of ``other``, in squares spread over ``scene``."""
+    placed = other.on(scene.grid)
+    return np.stack([placed.read(window)[0] for window in spread(scene.grid, SAMPLES_ACROSS, SAMPLE_PX)])
+
+
+def _cover(others: Sequence[Scene], scene: Scene) -> float:
+    """The share of the scene's data where any of the others has data too."""
+    seen = np.isfinite(_sample(scene, scene))
+    covered = np.any([np.isfinite(_sample(other, scene)) for other in others], axis=0)
+    return float(covered[seen].mean()) if seen.any() else 1.0
