@@ -187,5 +187,11 @@ def test_a_packaged_model_sees_no_further_than_its_halo(model):
     assert torch.allclose(before[..., :160], after[..., :160], atol=1e-4) and not torch.allclose(before, after)
 
 
+def test_networks_that_have_learnt_nothing_do_not_replace_the_packaged_model(corrected, town):
+    result = plumbmap.refine(town, layer(STREETS, (5, -4)), steps=1, rounds=2)
+    assert len(result.summary["rounds"]) == 4 and result.summary["knowledge"] == "the packaged road model"
+    assert result.refined.geom_equals_exact(corrected.refined.geometry, 1e-6).all()
+
+
 def test_all_packaged_weights_are_under_15_mb():
     assert sum(path.stat().st_size for path in Path(packaged.STARTER.parent).iterdir()) < 15e6

@@ -33,6 +33,7 @@ def again(refined, streams, image):
 def test_lines_land_on_the_streams_inside_their_bands(refined, streams):
     found = scores(refined, streams.truth)
     assert found["error"] < found["error_before"] / 4 and found["coverage"] > 0.9
+    assert refined.summary["band_half_width"] < 2, "a band wider than the 4 m stream says little"
     assert found["junctions_torn"] == found["new_loops"] == found["new_crossings"] == 0
     assert refined.refined["name"].tolist() == streams.labels["name"].tolist()
     assert set(refined.refined["status"]) == {"moved"}
@@ -123,6 +124,25 @@ def test_unlabelled_ground_is_taught_only_where_labels_are_complete(streams, ima
         assert taught[:, 210:].any() == bool(complete)
 
 
+def test_withheld_ground_is_never_taught(streams, image, tmp_path):
+    left, bottom, _, top = streams.truth.total_bounds
+    west = gpd.GeoSeries([shapely.box(left - 99, bottom - 99, 540_160, top + 99)], crs=CRS)
+    for withhold in (None, west):
+        settings = RefineSettings(withhold=withhold, feature="other", **QUICK)
+        plan = make_plan(open_scene(image), streams.labels, "a", settings, None)
+        learner = plan.method(tmp_path).learner
+        data = learner.training_set(Estimate.unmoved(plan.layout, 4), plan.layout.roles.half_width)
+        columns = np.concatenate([np.nonzero(p.weight)[1] + block.window.col for block, p in data.patches.items()])
+        assert (columns.min() >= 160) == (withhold is not None) and columns.max() > 280
+
+
+def test_a_line_that_the_image_does_not_show_is_first_in_the_review_order(refined, streams, image):
+    invented = shapely.LineString([(540_150, 3_949_700), (540_170, 3_949_720), (540_160, 3_949_740)])
+    labels = gpd.GeoSeries([*streams.labels.geometry, invented], crs=CRS)
+    out = plumbmap.refine(image, labels, model=refined.model, **ONCE).refined
+    assert out["review_rank"].iloc[-1] == 1 and sorted(out["review_rank"]) == list(range(1, 28))
+
+
 def test_footprints_of_two_classes_keep_their_shape():
     town = synthetic.buildings(280)
     labels, image = town.labels.assign(roof=np.arange(49) % 2), (town.image.values, town.image.transform, CRS)
@@ -150,8 +170,13 @@ def test_rough_flood_outlines_train_a_better_model_once_refined(radar, valley):
     result = plumbmap.refine(radar, labels, max_shift=220, steps=40, rounds=5)
     pixels = result.refined.affine_transform((~valley[0].transform).to_shapely())
     assert result.refined.is_valid.all() and iou(burn(pixels, window), truth) > iou(burn(rough, window), truth) + 0.05
-    before, after = (plumbmap.train(radar, frame, steps=60, complete="all").model for frame in (labels, result.refined))
-    assert iou(best(plumbmap.predict(radar, after)), truth) > iou(best(plumbmap.predict(radar, before)), truth)
+
+    def taught_by(frame):
+        """Over three seeds, since one short training on rough labels scores anything from 0.65 to 0.9."""
+        models = (plumbmap.train(radar, frame, steps=60, complete="all", seed=seed).model for seed in range(3))
+        return np.mean([iou(best(plumbmap.predict(radar, model)), truth) for model in models])
+
+    assert taught_by(result.refined) > max(taught_by(labels), 0.8)
 
 
 def test_a_picture_without_georeferencing_works_in_pixels(refined, streams, tmp_path):

@@ -28,6 +28,8 @@ PEAK_VARIANCE = 9.0
 """Square pixels: a profile's peak is looked for within about three pixels of the line."""
 TYPICAL_RUN = 5
 """Labels are off to the same side over this many times the largest shift, as `Hyperprior` has it."""
+FEW_RUNS = 3
+"""With no more such runs than this, the whole of the labels' error may be learnt."""
 USUAL_DRIFT_PX = 0.1
 """Settled lines move this much in two rounds, through the noise of training."""
 DRIFT_AHEAD = 3.5
@@ -110,13 +112,14 @@ def band_variance(state: State, terms: Terms, bias_px: float) -> np.ndarray:
 def learnt_bias(state: State, earlier: Estimate) -> float:
     """How far networks that knew only the labels may have learnt the wrong thing, such as a road's embankment.
 
-    They learn the labels' mean offset from the feature. That is the labels' error over the root of the number of
-    stretches that err independently. Lines that have drifted since ``earlier``, two rounds ago, have further to go.
+    They learn it if most labels lie to one side. That is likely where only a few stretches err independently, and
+    quickly less so with more: the bias is the labels' error times FEW_RUNS / runs. Lines that have drifted since
+    ``earlier``, two rounds ago, have further to go.
     """
     estimate = state.estimate
     layout = estimate.layout
     visible = layout.visible
-    runs = max(layout.stations.stretch[visible].sum() / (TYPICAL_RUN * layout.max_shift), 1)
+    runs = max(layout.stations.stretch[visible].sum() / (TYPICAL_RUN * layout.max_shift), FEW_RUNS)
     error = np.mean(estimate.offset[visible] ** 2 + estimate.sigma[visible] ** 2)
     drift = DRIFT_AHEAD * max(estimate.movement_from(earlier) - USUAL_DRIFT_PX, 0)
-    return float(np.sqrt(error / runs + drift**2))
+    return float(np.sqrt(error * (FEW_RUNS / runs) ** 2 + drift**2))

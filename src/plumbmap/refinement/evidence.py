@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import ndimage, special
@@ -12,7 +13,7 @@ from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import Evidence, Observers
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, RIM_GAIN, RIM_PX, across, ratios, translations
 from plumbmap.refinement.corridor import Block
-from plumbmap.refinement.predictions import Logits, Predictions
+from plumbmap.refinement.predictions import Logits
 
 Section = Callable[..., np.ndarray]
 """Reads an image at ``steps`` along the normals of some stations."""
@@ -28,7 +29,13 @@ RIM_ALONE_GAIN = 3
 """A model from `train` has no outline output, so the contrast across the rim must carry this much more."""
 
 
-def gather(observers: Observers, estimate: Estimate, predictions: Predictions) -> Evidence:
+class Outputs(Protocol):
+    """Anything that gives log odds around the labels, block by block."""
+
+    def each(self, take: Callable[[Block, Logits], Any]) -> None: ...
+
+
+def gather(observers: Observers, estimate: Estimate, predictions: Outputs) -> Evidence:
     """Profiles along the normals of ``estimate``, and scores of each rigid group's translations."""
     layout = observers.layout
     stations = layout.stations

@@ -13,8 +13,7 @@ from plumbmap.alignment.fitting import Evidence, State, conditioned, started_at
 from plumbmap.alignment.kernel import Nuisance
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, ProfileModel, bell
-from plumbmap.refinement.evidence import gather
-from plumbmap.refinement.predictions import Predictions
+from plumbmap.refinement.evidence import Outputs, gather
 
 SIGNIFICANT = 3.0
 """Standard deviations by which the labels' pieces must agree better than decoys."""
@@ -31,7 +30,7 @@ class FirstLook:
     """The labels fitted to one model's predictions, from each shift of the layer that looks likely."""
 
     layout: Layout
-    predictions: Predictions
+    predictions: Outputs
     nuisance: Nuisance
     scaled: bool = True
     """False if the ground size of a pixel is unknown, so that anything thin and long may pass for a road."""

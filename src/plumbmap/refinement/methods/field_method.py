@@ -22,7 +22,7 @@ from plumbmap.models.model import Model
 from plumbmap.progress import bar
 from plumbmap.refinement import skill
 from plumbmap.refinement.corridor import Block
-from plumbmap.refinement.evidence import gather, seconded
+from plumbmap.refinement.evidence import Outputs, gather, seconded
 from plumbmap.refinement.methods.method import Method, Round, Watcher
 from plumbmap.refinement.predictions import Predictions
 from plumbmap.refinement.recognition import gain
@@ -117,7 +117,7 @@ class FieldMethod(Method):
                     break
         return fits
 
-    def _looked(self, state: State, predictions: Predictions, this: Round) -> Fit:
+    def _looked(self, state: State, predictions: Outputs, this: Round) -> Fit:
         with this.timed("evidence"):
             evidence = gather(state.observers, state.estimate, predictions)
             if self.given and predictions is not self.given.look.predictions:

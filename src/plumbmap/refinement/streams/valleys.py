@@ -68,7 +68,7 @@ class TerrainLook:
     def first(self) -> FirstLook:
         """The fit to the valleys."""
         valleys = Valleys(self.relief, large_blocks(self.layout), int(self.layout.roles.kind.max()) + 1)
-        return FirstLook(self.layout, valleys, OWN_GROUND)  # type: ignore[arg-type]
+        return FirstLook(self.layout, valleys, OWN_GROUND)
 
     @cached_property
     def thalwegs(self) -> Thalwegs:
