@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -23,7 +23,8 @@ def bar(title: str, total: int) -> Iterator[Callable[[], None]]:
     name = TextColumn("{task.description}", markup=False)
     columns = [name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()]
     hidden = not (console.is_terminal and log.isEnabledFor(logging.INFO))
-    with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
+    progress = Progress(*columns, console=console, transient=True)
+    with nullcontext() if hidden else progress:  # older versions of Rich print a blank line for a disabled one
         progress.add_task(title, total=total)
         (task,) = progress.tasks
 
