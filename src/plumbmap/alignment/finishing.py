@@ -13,7 +13,7 @@ from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import Evidence, State, conditioned
 from plumbmap.alignment.footprints import turned, with_strays
 from plumbmap.alignment.overlaps import kept_apart
-from plumbmap.alignment.shaping import with_fewest_vertices, without_sliding
+from plumbmap.alignment.shaping import SMOOTH_TOLERANCE_SIGMAS, TOLERANCE_SIGMAS, with_fewest_vertices, without_sliding
 from plumbmap.alignment.simplest import PROOF, is_right, needed, one_shift, supported
 from plumbmap.alignment.untangle import untangled
 
@@ -70,7 +70,7 @@ def finished(
         correction = "shift"
         shaped = _shifted(best, right)
     else:
-        shaped = _shaped(state, best, right)
+        shaped = _shaped(state, best, right, TOLERANCE_SIGMAS if correction == "detail" else SMOOTH_TOLERANCE_SIGMAS)
     terms["left_out"] = ((shaped.station_shift - best.station_shift) * best.normals).sum(1) ** 2
     sigma = np.where(layout.trusted, 0, np.sqrt(sigma**2 + terms["left_out"]))
     if right:
@@ -78,11 +78,11 @@ def finished(
     return Finished(replace(shaped, sigma=sigma), correction if shaped.shift.any() else "none", terms)
 
 
-def _shaped(state: State, best: Estimate, right: bool) -> Estimate:
+def _shaped(state: State, best: Estimate, right: bool, sigmas: float) -> Estimate:
     layout = best.layout
     shift = without_sliding(state, needed(best, right))
     shift = untangled(layout, kept_apart(layout, shift))
-    shift, kept = with_fewest_vertices(replace(best, shift=shift))
+    shift, kept = with_fewest_vertices(replace(best, shift=shift), sigmas)
     return replace(best, shift=kept_apart(layout, shift), kept=kept)
 
 

@@ -14,8 +14,10 @@ from plumbmap.alignment.stations import unit
 from plumbmap.alignment.untangle import Crossings, bending_segments
 
 TOLERANCE_SIGMAS = 0.4
+SMOOTH_TOLERANCE_SIGMAS = 0.8
+"""Where the lines have shown no error of their own, a straight chord is likely to be a straight feature."""
 LEAST_TOLERANCE_PX = 0.4
-"""A vertex is added where a straight edge would miss the field by both of these."""
+"""A vertex is added where a straight edge would miss the field by this and by one of those."""
 ALONG_WEIGHT = 0.05
 """Of a miss along the line, beside one across it. It keeps corners from sliding."""
 MOST_SPLITS = 12
@@ -84,7 +86,7 @@ def tangents_of(paths: Paths, xy: np.ndarray) -> np.ndarray:
     return unit(total)
 
 
-def with_fewest_vertices(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+def with_fewest_vertices(estimate: Estimate, sigmas: float = TOLERANCE_SIGMAS) -> tuple[np.ndarray, np.ndarray]:
     """A shift under which edges are straight between knots, and the vertices that the result keeps.
 
     The knots start as the labels' own corners. They are placed by least squares, and an edge is split
@@ -93,7 +95,7 @@ def with_fewest_vertices(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
     layout = estimate.layout
     paths = layout.paths
     sigma = layout.stations.on_vertices(estimate.sigma, estimate.unseen_sigma)
-    tolerance = np.maximum(TOLERANCE_SIGMAS * sigma, LEAST_TOLERANCE_PX)
+    tolerance = np.maximum(sigmas * sigma, LEAST_TOLERANCE_PX)
     normals = tangents_of(paths, estimate.xy)[:, ::-1] * (-1, 1)
     knots = np.isin(np.arange(len(paths.xy)), layout.corners)
     still = ~np.isin(paths.path, paths.path[estimate.shift.any(1)])
