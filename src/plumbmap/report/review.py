@@ -84,6 +84,7 @@ def _data(corrected: Corrected, grid: Grid) -> dict[str, Any]:
         "run": corrected.identity,
         "total": len(rank),
         "unit": corrected.summary["unit"],
+        "usualBand": corrected.summary["band_half_width"] / grid.pixel_size,
         "place": _place(grid),
         "colours": {"before": palette.BEFORE, "seen": palette.AFTER, "unseen": palette.UNSEEN, "band": palette.AFTER},
         "features": _features(corrected, rows, rank),

@@ -49,7 +49,8 @@ function paintLayers(pen, sight, zoom) {
   pen.lineWidth = (zoom > 0.5 ? 1.6 : 1) / zoom;
   pen.fillStyle = data.colours.band + (chosen === null ? "38" : "24");
   for (const name of shownLayers()) {
-    if (name === "band" && zoom < 0.7) continue;
+    // Bands that would hide behind their own lines are not worth drawing.
+    if (name === "band" && zoom < 0.7 && data.usualBand * zoom < 1.5) continue;
     pen.strokeStyle = data.colours[name];
     pen.setLineDash(name === "unseen" && zoom > 0.3 ? DASHES.map(length => length / zoom / 1.5) : []);
     for (const { path, box } of layers[name].cells) {
