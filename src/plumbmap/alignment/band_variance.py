@@ -64,7 +64,7 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
     def averaged(values: np.ndarray) -> np.ndarray:
         return np.maximum(np.where(rigid, stations.smoothed(values, np.inf), stations.smoothed(values, STRETCH_PX)), 0)
 
-    offset = (estimate.station_shift * evidence.normals).sum(1)
+    offset = evidence.offset(estimate)
     near = bell(offset, np.full(len(offset), PEAK_VARIANCE), evidence.profiles.shape[1], PROFILE_STEP_PX)
     peak = state.observers.steps[(state.profile_model.likelihood(evidence.profiles) * near).argmax(1)]
     scatter = np.median(averaged((peak - offset) ** 2)[layout.visible])

@@ -13,7 +13,7 @@ from plumbmap.alignment.displacement import Design, Displacement, Sites
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.kernel import NEW_GROUND, OWN_GROUND, Correction, Hyperprior, Kernel, Nuisance, Places
 from plumbmap.alignment.layout import Layout
-from plumbmap.alignment.likelihood import PROFILE_STEP_PX, ProfileModel, offsets, ratios
+from plumbmap.alignment.likelihood import PROFILE_STEP_PX, ProfileModel, bell, offsets, ratios
 from plumbmap.alignment.propagation import Likelihoods, propagate
 
 CLARITY_PX = 90.0
@@ -53,6 +53,16 @@ class Evidence(NamedTuple):
     def looked(self) -> np.ndarray:
         """Stations that have data."""
         return self.shown.max(1) > 0
+
+    def offset(self, estimate: Estimate) -> np.ndarray:
+        """Where in its profile the estimate puts each station."""
+        return (estimate.station_shift * self.normals).sum(1)
+
+    def log_likelihood(self, estimate: Estimate, model: ProfileModel, variance: float) -> np.ndarray:
+        """For each station, log ∫ N(offset, variance) · likelihood."""
+        offset = self.offset(estimate)
+        near = bell(offset, np.full(len(offset), variance), self.profiles.shape[1], PROFILE_STEP_PX)
+        return np.log((model.likelihood(self.profiles) * near).sum(1) / near.sum(1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,6 @@ from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import Evidence, State, conditioned, started_at
 from plumbmap.alignment.kernel import Correction, Hyperprior
 from plumbmap.alignment.layout import taper
-from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell
 
 PROOF = 3.0
 """The log Bayes factor that a richer correction must gain: odds of 20 to 1."""
@@ -56,11 +55,8 @@ def _bending_cost(state: State, stiff: Estimate) -> float:
 
 def _log_likelihood(estimate: Estimate, state: State, evidence: Evidence) -> float:
     """Σ log ∫ N(offset, nuisance²) · likelihood, counting one look for each length over which the nuisance holds."""
-    layout = estimate.layout
-    offset = (estimate.station_shift * evidence.normals).sum(1)
-    near = bell(offset, np.full(len(offset), state.kernel.nuisance**2), evidence.profiles.shape[1], PROFILE_STEP_PX)
-    likelihood = (state.profile_model.likelihood(evidence.profiles) * near).sum(1) / near.sum(1)
-    return float(np.log(likelihood) @ layout.stations.stretch / state.kernel.nuisance_length)
+    by_station = evidence.log_likelihood(estimate, state.profile_model, state.kernel.nuisance**2)
+    return float(by_station @ estimate.layout.stations.stretch / state.kernel.nuisance_length)
 
 
 def is_right(estimate: Estimate, tolerance_px: float) -> bool:

@@ -12,7 +12,7 @@ from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import Evidence, State, conditioned, started_at
 from plumbmap.alignment.kernel import Nuisance
 from plumbmap.alignment.layout import Layout
-from plumbmap.alignment.likelihood import PROFILE_STEP_PX, ProfileModel, bell
+from plumbmap.alignment.likelihood import ProfileModel
 from plumbmap.refinement.evidence import Outputs, gather
 
 SIGNIFICANT = 3.0
@@ -60,7 +60,7 @@ class FirstLook:
     def contrast(self) -> float:
         """How much likelier the model finds a centre line or outline on the fitted labels than beside them."""
         state, evidence = self.fits[0]
-        offset = (state.estimate.station_shift * evidence.normals).sum(1)
+        offset = evidence.offset(state.estimate)
         looked = evidence.looked
         if not looked.any():
             return 0.0
@@ -86,7 +86,4 @@ def gain(before: tuple[State, Evidence], after: tuple[State, Evidence]) -> float
 
 
 def _score(evidence: Evidence, estimate: Estimate) -> float:
-    offset = (estimate.station_shift * evidence.normals).sum(1)
-    near = bell(offset, np.ones(len(offset)), evidence.profiles.shape[1], PROFILE_STEP_PX)
-    likelihood = (ProfileModel().likelihood(evidence.profiles) * near).sum(1) / near.sum(1)
-    return float(np.log(likelihood[estimate.layout.visible]).mean())
+    return float(evidence.log_likelihood(estimate, ProfileModel(), 1.0)[estimate.layout.visible].mean())

@@ -21,7 +21,6 @@ from plumbmap.runs.inputs import Input, described
 from plumbmap.runs.parts import Parts
 from plumbmap.runs.publishing import Publisher
 from plumbmap.runs.record import FORMAT, RECORD, Record, plain, versions
-from plumbmap.runs.result import Result as Result
 from plumbmap.runs.resume import ResumeKey, WarningJournal
 from plumbmap.runs.timings import Timings
 from plumbmap.settings import Settings
