@@ -1,4 +1,4 @@
-"""What the benchmarks share. Each takes the folder that holds ``data/`` and ``score.py``, and an output folder."""
+"""What the benchmarks share. Each takes the folder that holds ``data/``, and an output folder."""
 
 import argparse
 import json
@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import score_lines
+import score_water
 
 # Linux counts a parent's memory toward its child's peak, so a small process stands between.
 LAUNCHER = """
@@ -40,8 +42,10 @@ def flags(options):
     return [f"--{option.replace('_', '-')}={value}" for option, value in options.items()]
 
 
-def score(shared, *words):
-    return json.loads(subprocess.check_output([sys.executable, shared / "score.py", *words]))
+def score(_, kind, given, result):
+    if kind == "water":
+        return {"clean": score_water.score_table(given, result)}
+    return {"refine": score_lines.score_file, "small": score_lines.score_jobs}[kind](given, result)
 
 
 def case(shared, name):
