@@ -17,6 +17,12 @@ EXTENT_LABELS = {
     NORMAL: "Normal water",
     EXCLUDED: "Excluded",
 }
+AFFECTED = "#d7301f"
+"""Roads, buildings and places in the best estimate."""
+MAYBE_AFFECTED = "#ffc733"
+"""Those in the maximum extent only."""
+ASSET = "#3a3a3a"
+BOUNDARY = "#7b2d8e"
 CASES = dict(enumerate(["#e8e8e8", "#7cc4ee", "#7a1a00", "#f2a541"]))
 """In the order of `metrics.pixels.CASES`."""
 CASES_KEY = (

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import shapely
 
 from plumbmap import formatting
 from plumbmap.products.areas import Zones
@@ -39,6 +43,15 @@ class Sheet:
     zones: Zones
     counted: str = ""
     """Whether normal water is in the areas; empty for other classes."""
+    normal_supplied: bool | None = None
+    """Whether normal water or an earlier scene was given; None for other classes."""
+    processed: datetime = field(default_factory=partial(datetime.now, UTC))
+    area: shapely.Geometry | None = None
+    """The ground that was asked for, in pixels."""
+    exposure: Sequence[Row] = ()
+    """The rows of ``exposure.csv``."""
+    layers: Sequence[Any] = ()
+    """The user's roads, buildings and places."""
 
     @property
     def unit(self) -> str:
@@ -63,8 +76,13 @@ class Sheet:
 
     @property
     def situation(self) -> str:
-        """The line under the title."""
-        return f"Situation as of {self.acquired:%Y-%m-%d %H:%M} UTC" if self.acquired else "Acquisition time unknown"
+        """When the image was taken, which is the time that the map shows."""
+        return f"Image acquired {self.acquired:%Y-%m-%d %H:%M} UTC" if self.acquired else "Acquisition time unknown"
+
+    @property
+    def processing(self) -> str:
+        """When the map was made."""
+        return f"Processed {self.processed:%Y-%m-%d %H:%M} UTC"
 
 
 def source_lines(scene: Scene, earlier: Sequence[Scene], dem: Scene | None, credit: str) -> list[str]:
