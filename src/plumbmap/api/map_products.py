@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from plumbmap.errors import InputError
 from plumbmap.inference.mapper import Mapper
@@ -26,6 +28,55 @@ from plumbmap.report.sheets.content import (
 )
 from plumbmap.runs.record import Record
 from plumbmap.runs.summaries import MapSummary, Row
+
+PRODUCTS = [
+    "extent.gpkg",
+    "areas.csv",
+    "map.pdf",
+    "map.png",
+    "map_confidence.pdf",
+    "map_confidence.png",
+    "extent.qml",
+    "probability.qml",
+    "confidence.qml",
+    "report.html",
+    "item.json",
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """What a run will write for one scene. Opening it refuses wrong zones and options before the long work."""
+
+    mapper: Mapper
+    zones: Zones
+    water: bool
+    """Whether the model maps water in radar."""
+
+    @classmethod
+    def open(cls, mapper: Mapper, inputs: Mapping[str, Any], *, water: bool) -> Outputs:
+        """``inputs`` are the run's arguments by role."""
+        settings = mapper.tile_model.settings
+        acquisition_time(mapper)
+        if settings.zone_sheets and inputs["zones"] is None:
+            raise InputError("--zone-sheets needs --zones: the polygons to print a sheet for.")
+        return cls(mapper, Zones.open(inputs["zones"], settings.zone_field, mapper.given), water)
+
+    @property
+    def names(self) -> list[str]:
+        """The files that may be written."""
+        settings = self.mapper.tile_model.settings
+        names = [f"{name}.tif" for name in self.mapper.tile_model.bands]
+        if settings.products:
+            names += PRODUCTS
+        if settings.trace:
+            names.append("lines.gpkg")
+        return names
+
+    def write(self, store: TileStore, folder: Path, record: Callable[[], Record[MapSummary]]) -> dict[str, Any]:
+        """Write them. Returns what they add to the summary. ``record`` gives the run's record as it stands."""
+        areas = write_outputs(self.mapper, store, self.zones, folder, water=self.water, record=record)
+        return {"areas": areas} if areas else {}
 
 
 def acquisition_time(mapper: Mapper) -> datetime | None:

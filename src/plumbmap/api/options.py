@@ -183,6 +183,8 @@ class PredictOptions(SceneOptions, ComputeOptions, ClusterOptions, total=False):
     """Smallest patch of an extent that is kept, in square metres. Default: 0.0."""
     zone_field: str | None
     """Field that names each zone. Default: the first text field."""
+    zone_sheets: bool
+    """Also print a sheet for each zone that is affected. Default: False."""
     title: str | None
     """Title of the printed maps. Default: None."""
     acquired: str | None
@@ -194,6 +196,10 @@ class FloodOptions(PredictOptions, total=False):
 
     products: bool
     """Write polygons, areas, printed maps, a report and a STAC item. Default: True."""
+    asset_names: ListOrTuple[str]
+    """What to call the --assets, in order. Default: their files' or layers' names."""
+    label_field: str | None
+    """Field that labels features on the maps, in layers that have it. Default: name or ref."""
 
 
 class EvaluateOptions(LabelOptions, total=False):

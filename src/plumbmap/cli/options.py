@@ -58,6 +58,7 @@ bands = option(
     help="One band's file, in place of IMAGE or beside it. Repeat it.",
 )
 zones = option("--zones", metavar="FILE", help="Polygons to total the areas by.")
+area = option("--area", metavar="FILE|W,S,E,N", help="Read and map only this: polygons, or a box in degrees.")
 exclude = option("--exclude", metavar="FILE", help="Polygons or a mask of ground to report as not observed.")
 
 

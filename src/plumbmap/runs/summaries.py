@@ -123,6 +123,23 @@ class TrainSummary(TypedDict):
     calibration: Row
 
 
+class ExposureRow(TypedDict):
+    """A row of ``exposure.csv``: how much of one layer lies in each extent."""
+
+    layer: str
+    zone: str
+    """``total`` in each layer's first row; the zones follow in their own order."""
+    unit: str
+    """``km`` for lines (``px`` without georeferencing), and ``count`` for all else."""
+    minimum: float
+    best: float
+    maximum: float
+    unobserved: float
+    """Beyond the scene, excluded, or where radar cannot tell. It may be flooded."""
+    total: float
+    """Wet, dry and unobserved together."""
+
+
 class MapSummary(TypedDict, total=False):
     """What `predict` or `flood` found. That of a table has only ``parts``; each part has its own."""
 
@@ -138,6 +155,8 @@ class MapSummary(TypedDict, total=False):
     """How much brighter the scene's land is than the training data's, which was taken out; 0 if the model does not."""
     areas: list[Row]
     """With products: the rows of ``areas.csv``, the total first."""
+    exposure: list[ExposureRow]
+    """With assets: the rows of ``exposure.csv``."""
     parts: list[str]
 
 

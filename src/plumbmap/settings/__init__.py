@@ -188,6 +188,7 @@ class PredictSettings(SceneSettings, ComputeSettings, ClusterSettings):
         Group.OUTPUTS, 0.0, "Smallest patch of an extent that is kept, in square metres.", ge=0, le=1e9
     )
     zone_field: str | None = option(Group.OUTPUTS, None, "Field that names each zone. Default: the first text field.")
+    zone_sheets: bool = option(Group.OUTPUTS, False, "Also print a sheet for each zone that is affected.")
     title: str | None = option(Group.MAIN, None, "Title of the printed maps.", max_length=200)
     acquired: str | None = option(
         Group.IMAGE, None, "Acquisition time (ISO 8601), where tags and names do not give it."
@@ -198,6 +199,12 @@ class FloodSettings(PredictSettings):
     """The settings of `flood`."""
 
     products: bool = option(Group.MAIN, True, "Write polygons, areas, printed maps, a report and a STAC item.")
+    asset_names: tuple[str, ...] = option(
+        Group.OUTPUTS, (), "What to call the --assets, in order. Default: their files' or layers' names."
+    )
+    label_field: str | None = option(
+        Group.OUTPUTS, None, "Field that labels features on the maps, in layers that have it. Default: name or ref."
+    )
 
 
 class EvaluateSettings(LabelSettings):
