@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from plumbmap.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from plumbmap import synthetic as synthetic
+    from plumbmap import tutorial as tutorial
     from plumbmap.api.apply import apply
     from plumbmap.api.compare import compare
     from plumbmap.api.demo import demo
@@ -115,12 +116,13 @@ _MODULES = {
     "TrainResult": "api.results",
     "predict_lazy": "api.lazy",
 }
+_GENERATORS = ("synthetic", "tutorial")
 _MODULES_BY_ENDING = {"Options": "api.options", "Settings": "settings", "Summary": "runs.summaries"}
 
 
 def _load(name: str) -> object:
-    if name == "synthetic":
-        return import_module("plumbmap.synthetic")
+    if name in _GENERATORS:
+        return import_module(f"plumbmap.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'plumbmap' has no attribute {name!r}")
     by_ending = [module for ending, module in _MODULES_BY_ENDING.items() if name.endswith(ending)]
@@ -133,4 +135,4 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "synthetic", "__version__"]
+    return [*__all__, *_GENERATORS, "__version__"]

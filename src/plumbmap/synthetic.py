@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -16,37 +18,47 @@ from plumbmap.geometry.area import burn
 from plumbmap.grid import Window, apply
 
 CRS = "EPSG:32617"
+LOOKS = 2.5
+"""Of each pixel before the blur, which brings them to about 10."""
 STREAM_BANDS = ("red", "green", "blue", "nir", "elevation", "intensity", "slope")
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """A raster in memory: ``values`` by (band, row, col), the bands' ``names``, and its place in `CRS`."""
+
     values: np.ndarray
     names: tuple[str, ...]
     transform: Affine
 
-    def save(self, path: str | Path) -> Path:
+    def save(self, path: str | Path, **tags: str) -> Path:
+        """Write a GeoTIFF, and return its path."""
         count, height, width = self.values.shape
         with rasterio.open(
             path, "w", "GTiff", width, height, count, CRS, self.transform, self.values.dtype, tiled=True
         ) as file:
             file.write(self.values)
             file.descriptions = self.names
+            file.update_tags(**tags)
         return Path(path)
 
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
+    """An ``image``, misplaced ``labels``, and row for row the ``truth``."""
+
     image: Picture
     labels: gpd.GeoDataFrame
     truth: gpd.GeoDataFrame
 
 
-def _placed(pixel_size: float) -> Affine:
+def placed(pixel_size: float) -> Affine:
+    """The transform of every generated scene: they share their upper left corner."""
     return Affine(pixel_size, 0, 540_000, 0, -pixel_size, 3_950_000)
 
 
-def _noise(rng: np.random.Generator, size: int, scale: float) -> np.ndarray:
+def noise(rng: np.random.Generator, size: int, scale: float) -> np.ndarray:
+    """A square of smooth noise with mean 0 and deviation 1. ``scale`` is the sigma of its blur, in pixels."""
     values = ndimage.gaussian_filter(rng.standard_normal((size, size), np.float32), scale, mode="wrap")
     return (values - values.mean()) / values.std()
 
@@ -62,18 +74,25 @@ def misplace(
     )
 
 
-def _labelled(
-    values: np.ndarray, names: tuple[str, ...], size: float, labels: np.ndarray, truth: np.ndarray
+def speckled(rng: np.random.Generator, decibels: np.ndarray) -> np.ndarray:
+    """Backscatter with the speckle of a few looks, which neighbouring pixels partly share."""
+    speckle = ndimage.gaussian_filter(rng.gamma(LOOKS, 1 / LOOKS, decibels.shape), 0.6)
+    return decibels + 10 * np.log10(speckle)
+
+
+def layer(shapes: np.ndarray, pixel_size: float, fields: Mapping[str, Any]) -> gpd.GeoDataFrame:
+    """Shapes in pixels, as a layer on the generated scenes."""
+    on_map = shapely.transform(shapes, lambda xy: apply(placed(pixel_size), xy))
+    return gpd.GeoDataFrame(fields, geometry=on_map, crs=CRS)
+
+
+def labelled(
+    values: np.ndarray, names: tuple[str, ...], pixel_size: float, labels: np.ndarray, truth: np.ndarray
 ) -> Labelled:
-    frames = (
-        gpd.GeoDataFrame(
-            {"name": [f"No. {i + 1}" for i in range(len(shapes))]},
-            geometry=shapely.transform(shapes, lambda xy: apply(_placed(size), xy)),
-            crs=CRS,
-        )
-        for shapes in (labels, truth)
-    )
-    return Labelled(Picture(values.astype(np.float32), names, _placed(size)), *frames)
+    """An image and shapes in its pixels, put on the map."""
+    fields = {"name": [f"No. {i + 1}" for i in range(len(truth))]}
+    image = Picture(values.astype(np.float32), names, placed(pixel_size))
+    return Labelled(image, layer(labels, pixel_size, fields), layer(truth, pixel_size, fields))
 
 
 def _network(rng: np.random.Generator, size: int) -> np.ndarray:
@@ -98,8 +117,8 @@ def streams(size: int = 640, seed: int = 0, error: float = 4.0) -> Labelled:
     rng = np.random.default_rng(seed)
     truth = _network(rng, size)
     distance = ndimage.distance_transform_edt(~burn(shapely.buffer(truth, 0.7), Window(0, 0, size, size)))
-    channel, trees = np.clip(2.2 - distance, 0, 1), np.clip(3 * _noise(rng, size, 9) - 1.5, 0, 1)
-    water, texture = channel * (1 - trees), 0.03 * _noise(rng, size, 30) + 0.02 * _noise(rng, size, 1.5)
+    channel, trees = np.clip(2.2 - distance, 0, 1), np.clip(3 * noise(rng, size, 9) - 1.5, 0, 1)
+    water, texture = channel * (1 - trees), 0.03 * noise(rng, size, 30) + 0.02 * noise(rng, size, 1.5)
     optical = [
         (soil + texture * (1 + trees)) * (1 - water)
         + (leaf - soil) * trees
@@ -107,11 +126,11 @@ def streams(size: int = 640, seed: int = 0, error: float = 4.0) -> Labelled:
         + rng.normal(0, 0.015, water.shape)
         for soil, leaf, wet in ((0.42, 0.14, 0.14), (0.42, 0.27, 0.2), (0.3, 0.14, 0.24), (0.5, 0.7, 0.1))
     ]
-    valley = 1.5 * np.tanh(distance / 25) - 0.2 * channel + 0.5 * _noise(rng, size, 20) + 0.08 * _noise(rng, size, 2)
+    valley = 1.5 * np.tanh(distance / 25) - 0.2 * channel + 0.5 * noise(rng, size, 20) + 0.08 * noise(rng, size, 2)
     elevation = 200 - 0.03 * np.arange(size)[:, None] + valley
     intensity = 0.5 - 0.2 * water - 0.1 * trees + rng.normal(0, 0.12, water.shape)
     values = np.stack([*optical, elevation, intensity, np.hypot(*np.gradient(elevation))])
-    return _labelled(values, STREAM_BANDS, 1.0, misplace(truth, error, 90, (0.75 * error, -0.5 * error), seed), truth)
+    return labelled(values, STREAM_BANDS, 1.0, misplace(truth, error, 90, (0.75 * error, -0.5 * error), seed), truth)
 
 
 def buildings(size: int = 384, seed: int = 0, error: float = 3.0) -> Labelled:
@@ -125,8 +144,8 @@ def buildings(size: int = 384, seed: int = 0, error: float = 3.0) -> Labelled:
     rings = centres[:, None] + np.stack([corners.real, corners.imag], axis=-1)
     truth, offsets = shapely.polygons(rings), rng.normal((error, -error / 2), error / 3, (len(centres), 1, 2))
     roofs = ndimage.gaussian_filter(burn(truth, Window(0, 0, size, size)).astype(float), 0.6)
-    values = np.stack([0.4 + tone * roofs + 0.05 * _noise(rng, size, 3) for tone in (0.35, 0.1, 0.15)])
-    return _labelled(values, STREAM_BANDS[:3], 0.5, shapely.polygons(rings + offsets), truth)
+    values = np.stack([0.4 + tone * roofs + 0.05 * noise(rng, size, 3) for tone in (0.35, 0.1, 0.15)])
+    return labelled(values, STREAM_BANDS[:3], 0.5, shapely.polygons(rings + offsets), truth)
 
 
 def flood(size: int = 512, seed: int = 0) -> tuple[Picture, Picture]:
@@ -135,14 +154,13 @@ def flood(size: int = 512, seed: int = 0) -> tuple[Picture, Picture]:
     rows, cols = np.indices((size, size)) / size
     height = (
         9 * np.abs(cols - 0.5 - 0.16 * np.sin(7 * rows + seed))
-        + 0.45 * _noise(rng, size, size / 35)
-        + 0.08 * _noise(rng, size, 3)
+        + 0.45 * noise(rng, size, size / 35)
+        + 0.08 * noise(rng, size, 3)
     )
-    water, ground = height < 1.1, 1.3 * _noise(rng, size, 14) + 0.8 * _noise(rng, size, 2)
+    water, ground = height < 1.1, 1.3 * noise(rng, size, 14) + 0.8 * noise(rng, size, 2)
     shallows = np.clip((height - 0.85) / 0.25, 0, 1) * 6
     bands = []
     for land, wet in ((-9.5, -21.0), (-16.0, -27.5)):
-        speckle = ndimage.gaussian_filter(rng.gamma(2.5, 1 / 2.5, water.shape), 0.6)
-        bands.append(np.where(water, wet + shallows, land + ground) + 10 * np.log10(speckle))
-    scene = Picture(np.stack(bands).astype(np.float32), ("VV", "VH"), _placed(10))
-    return scene, Picture(water[None].astype(np.uint8), ("water",), _placed(10))
+        bands.append(speckled(rng, np.where(water, wet + shallows, land + ground)))
+    scene = Picture(np.stack(bands).astype(np.float32), ("VV", "VH"), placed(10))
+    return scene, Picture(water[None].astype(np.uint8), ("water",), placed(10))

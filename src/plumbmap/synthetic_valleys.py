@@ -9,7 +9,7 @@ import shapely
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from plumbmap.synthetic import Labelled, _labelled, _noise, misplace
+from plumbmap.synthetic import Labelled, labelled, misplace, noise
 
 GRADIENT = 0.01
 """Of the main stream, in metres per metre. Tributaries are three times as steep."""
@@ -44,11 +44,11 @@ class Valleys:
         rng = np.random.default_rng(self.seed)
         lines, beds = self._channels(rng)
         heights = self._ground(lines, beds)
-        heights += self.noise_m * (_noise(rng, self.size, 0.7) + _noise(rng, self.size, 4)) / np.sqrt(2)
+        heights += self.noise_m * (noise(rng, self.size, 0.7) + noise(rng, self.size, 4)) / np.sqrt(2)
         heights = self._built_on(heights, np.concatenate(lines[:3]), np.concatenate(beds[:3]))
         truth = np.array([shapely.LineString(line) for line in lines])
         labels = misplace(shapely.simplify(truth, self.generalised), self.error, 60, seed=self.seed)
-        return _labelled(heights[None], ("elevation",), self.pixel_size, labels, truth)
+        return labelled(heights[None], ("elevation",), self.pixel_size, labels, truth)
 
     def _channels(self, rng: np.random.Generator) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Points along each reach, and the height of the bed at them."""
