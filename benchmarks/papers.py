@@ -1,11 +1,14 @@
 """The experiments of both papers through ``plumbmap.compare``, and two outside peers."""
 
+import itertools
+
 import geopandas as gpd
 import numpy as np
 import rasterio
 import shapely
-from common import arguments, case, chips, saved, score, show
+from common import arguments, case, chips, saved, show
 from scipy import ndimage
+from score_lines import score_file
 from skimage.filters import threshold_otsu
 from skimage.segmentation import active_contour
 
@@ -30,7 +33,10 @@ LINES = {  # case, what varies, what is fixed, further options
     "spacing": ("streams_dem", "spacing=30,100,200", QUICK, {"holdout": 0.2}),
     "candidates": ("streams_dem", "candidate_step=5,20,40", QUICK, {"holdout": 0.2}),
 }
-WATER_STEPS, LEFT_OUT = 1200, "Spain"
+WATER_STEPS = 1200
+AGREEMENT_STEPS = 600
+AGREEMENT_SCORES = ("iou", "auroc", "avu_accurate", "avu_inaccurate", "pavpu")
+LEFT_OUT = "Spain"
 
 
 def compared(given, name, *inputs, **options):
@@ -70,6 +76,20 @@ def uncertainty(given, name):
         saved(test[test.clean == 1], given.out / f"{name}_test.csv"),
     )
     compared(given, name, train, reference=test, fix=[f"steps={WATER_STEPS}", "holdout=0.05"])
+
+
+def agreement(given, _):
+    """Hertel's four cases by his own measure of certainty, the samples' agreement, and by calibrated confidence."""
+    train = saved(chips(given.shared, "train"), given.out / "agreement_train.csv")
+    test = saved(chips(given.shared, "val").query("clean == 1"), given.out / "clean.csv")
+    for seed, kind in itertools.product(range(given.seeds), ("dropout", "bayes")):
+        trained = plumbmap.train(train, uncertainty=kind, steps=AGREEMENT_STEPS, holdout=0.05, seed=seed)
+        maps = plumbmap.predict(test, trained.model, layers=["agreement"])
+        for measure in ("agreement", "confidence"):
+            summary = plumbmap.evaluate(maps, test, None, certainty_from=measure).summary
+            scores = {name: round(summary[name], 3) for name in AGREEMENT_SCORES}
+            wrong = {f"wrong and certain, {row['class']}": row["inaccurate_certain"] for row in summary["classes"]}
+            show(f"{kind}, seed {seed}, {measure}", scores | wrong)
 
 
 def pavpu(given, _):
@@ -119,12 +139,13 @@ def snake(given, _):
     gpd.GeoSeries(moved, crs=labels.crs).affine_transform(transform.to_shapely()).to_file(
         given.out / "snake.gpkg", layer="refined"
     )
-    show("snake", score(given.shared, "refine", folder, given.out / "snake.gpkg"))
+    show("snake", score_file(folder, given.out / "snake.gpkg"))
 
 
 PARTS = dict.fromkeys(LINES, lines) | {
     "seen": uncertainty,
     "unseen": uncertainty,
+    "agreement": agreement,
     "pavpu": pavpu,
     "otsu": otsu,
     "snake": snake,

@@ -190,8 +190,8 @@ def results_page() -> Blocks:
     yield links(names)
     yield (
         "A `Record` is the content of `run.json`, and of `result.run`. Its `summary` is that of the command. Lengths "
-        "are in the run's `unit` unless the name ends in `_px`. A `Row` is a row of a table whose columns depend on the "
-        "input. A score that is undefined is `None`. The [index](../README.md#files) leads to the other files' fields."
+        "are in the run's `unit` unless the name ends in `_px`. A `Row` is a row of a table whose columns vary. "
+        "A score that is undefined is `None`. The [index](../README.md#files) leads to the other files' fields."
     )
     for kind in kinds:
         yield f"## {kind.name}"

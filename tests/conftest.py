@@ -1,3 +1,10 @@
+import os
+
+# Two threads keep the threaded code under test. They must not spin while they wait, as other processes need the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "2")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 from common import QUICK
 from hypothesis import settings
@@ -7,6 +14,14 @@ from plumbmap import synthetic
 
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+MOST_PROCESSES = 4
+
+
+def pytest_xdist_auto_num_workers(config):
+    """The whole suite is shared among the cores. Chosen tests start sooner in this process."""
+    is_whole_suite = config.args_source is config.ArgsSource.TESTPATHS and not config.option.keyword
+    return min(os.cpu_count(), MOST_PROCESSES) if is_whole_suite else 0
 
 
 @pytest.fixture(scope="session")

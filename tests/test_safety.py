@@ -1,7 +1,6 @@
 """Nothing is lost, and nothing looks complete that is not."""
 
 import json
-import resource
 import shutil
 import subprocess
 import sys
@@ -138,6 +137,7 @@ def test_an_interrupted_comparison_resumes(image, labels, tmp_path, monkeypatch)
     ("job", "room"), [("predict", 9_000), ("flood", 70_000), ("train", 200_000), ("refine", 100_000)]
 )
 def test_a_full_disk_is_an_error_and_finishes_nothing(radar, water, image, labels, refined, tmp_path, job, room):
+    resource = pytest.importorskip("resource", reason="Windows cannot limit the size of files")
     work = {
         "predict": lambda: plumbmap.predict(radar, "starter", tmp_path, tile=64),
         "flood": lambda: plumbmap.flood(radar, tmp_path),
@@ -159,9 +159,11 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path, image, la
     template = "<VRTDataset rasterXSize='{0}' rasterYSize='{0}'>{1}</VRTDataset>"
     (tmp_path / "huge.vrt").write_text(template.format(3_000_000, "<VRTRasterBand dataType='Float32' band='1'/>"))
     code = f"""
-import resource, geopandas, shapely, plumbmap, plumbmap.api.refine, plumbmap.api.predict
-resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30,) * 2)
-resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+import sys, geopandas, shapely, plumbmap, plumbmap.api.refine, plumbmap.api.predict
+if sys.platform == 'linux':  # the only system that enforces this cap
+    import resource
+    resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30,) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 long = geopandas.GeoSeries([shapely.LineString([(0, 9 * i), (3e6, 9 * i)]) for i in range(99)])
 for job in (
     lambda: plumbmap.refine({str(image)!r}, {str(labels)!r}, max_shift=5000),
