@@ -114,15 +114,13 @@ def climbs(lines, dem, step):
 def score_jobs(cases, out):
     """Every case under ``cases`` against ``out/CASE/refined.gpkg``, and under ``summary`` what they come to.
 
-    A case's kind is its name up to the first underscore. ``KIND_left`` is the geometric mean of error after over
-    error before. Cases that were right to begin with count in ``exact_moved`` instead.
+    Cases that were right to begin with count in ``exact_moved``, and not in the shares of error that are left.
     """
     each = {case.name: score_file(case, out / case.name / "refined.gpkg") for case in sorted(cases.iterdir())}
     table = pd.DataFrame.from_dict(each, orient="index")
     misplaced = table[table.error_before > 0]
     left = misplaced.error / misplaced.error_before
-    by_kind = left.groupby(lambda name: name.partition("_")[0] + "_left").agg(stats.gmean)
-    summary = by_kind.to_dict() | {
+    summary = by_kind(left) | {
         "worst_left": left.max(),
         "exact_moved": table.error.drop(misplaced.index).mean(),
         "coverage": misplaced.coverage.mean(),
@@ -133,6 +131,12 @@ def score_jobs(cases, out):
         "broken": table[list(FAULTS)].to_numpy().sum(),
     }
     return each | {"summary": rounded(summary)}
+
+
+def by_kind(left):
+    """The geometric mean of the cases' error after over error before. A kind is a name up to its first underscore."""
+    kinds = pd.Series(left).groupby(lambda name: name.partition("_")[0] + "_left")
+    return rounded(kinds.agg(stats.gmean))
 
 
 def rounded(scores):

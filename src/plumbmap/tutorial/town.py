@@ -53,8 +53,8 @@ def write_town(folder: str | Path, size: int = 768, seed: int = 0) -> Path:
 
     direction = rng.uniform(0, 2 * np.pi)
     shift = (9 * np.cos(direction), 9 * np.sin(direction))
-    numbers = np.arange(len(houses)) + 1
-    layers = {
+    numbers = list(range(1, len(houses) + 1))
+    layers: dict[str, tuple[np.ndarray, dict[str, list]]] = {
         "roads.gpkg": (streets, {"name": names}),
         "buildings.gpkg": (houses, {"number": numbers}),
         "addresses.shp": (shapely.centroid(houses), {"number": numbers}),
