@@ -1,6 +1,6 @@
 """Rasters as users bring them."""
 
-import os
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,8 +21,8 @@ from plumbmap import InputError
 from plumbmap.grid import Grid, Window
 from plumbmap.io.tile_store import TileStore
 from plumbmap.networks.sampling import Predictor
+from plumbmap.scenes import raster_file
 from plumbmap.scenes.images import open_scene
-from plumbmap.scenes.source import Source
 
 VV_VH = ("VV", "VH")
 
@@ -236,36 +236,30 @@ def test_tiles_are_compressed_when_the_disk_is_short(radar, flooded, monkeypatch
     assert sizes[-1] < 256**2 < sizes[0]
 
 
-def striped(path, valley):
-    values = (10 * valley[0].values + 500).astype(np.uint16)
-    raster(path, values, VV_VH, scales=(0.1, 0.1), offsets=(-50, -50), compress="lzw")
+@pytest.mark.parametrize("layout", ["rows", "rows on a short disk", "tiles", "zip"])
+def test_each_block_is_decoded_once_where_there_is_room(tmp_path, valley, layout, monkeypatch):
+    values = np.tile(10 * valley[0].values + 500, (1, 1, 5)).astype(np.uint16)
+    seen = np.tri(256, 1280, k=1100, dtype=bool)
+    tags = {"scales": (0.1, 0.1), "offsets": (-50, -50)}
+    path = raster(tmp_path / "a.tif", values, VV_VH, compress="lzw", tiled=layout == "tiles", **tags)
     with rasterio.open(path, "r+") as file:
-        file.write_mask(np.tri(256, k=200, dtype=bool))
-    return path
+        file.write_mask(seen)
+    if layout == "zip":
+        path = shutil.make_archive(tmp_path.with_suffix(".packed"), "zip", tmp_path)
+    if "short" in layout:
+        monkeypatch.setattr("plumbmap.scenes.shelves.DiskShelf._rings", set())
+        monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2_000_000))
+    decode = raster_file._read
+    sizes = []
+    monkeypatch.setattr(raster_file, "_read", lambda *what: sizes.append((part := decode(*what)).size) or part)
+    scene = open_scene(path)
+    expected = np.where(seen, values * np.float32(0.1) - 50, np.nan)
+    for window in scene.grid.tiles(200):
+        assert np.allclose(scene.read(window), window.cut(expected, scene.grid.window), equal_nan=True)
+    assert (sum(sizes) == 3 * seen.size) == ("short" not in layout)
 
 
-@pytest.mark.parametrize("disk", ["roomy", "short", "filling"])
-def test_a_file_in_compressed_rows_gives_the_same_map_through_a_copy(tmp_path, valley, disk, monkeypatch):
-    path, copy, stored, names = striped(tmp_path / "rows.tif", valley), rasterio.shutil.copy, Source._physical, []
-    expected = mapped(path)
-
-    def cut_short(source, target, **options):
-        copy(source, target, **options)
-        if source == str(path):
-            os.truncate(target, 100_000)
-
-    if disk == "short":
-        monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=300_000))
-    if disk == "filling":
-        monkeypatch.setattr(rasterio.shutil, "copy", cut_short)
-    monkeypatch.setattr(Source, "_physical", lambda self, window: names.append(self.path.name) or stored(self, window))
-    result = mapped(path, tile=100)
-    assert (names[-1] != "rows.tif") == (disk == "roomy")
-    assert np.array_equal(result.extent == 255, ~np.tri(256, k=200, dtype=bool))
-    assert np.abs(result.probability.astype(int) - expected.probability).max() <= 1
-
-
-def test_a_damaged_row_that_only_the_copy_meets_is_reported(tmp_path, valley):
+def test_a_damaged_row_that_no_sample_meets_is_reported(tmp_path, valley):
     path = raster(tmp_path / "rows.tif", np.tile(valley[0].values, (10, 1)), VV_VH, compress="deflate")
     content = bytearray(path.read_bytes())
     content[len(content) // 10 : len(content) // 10 + 20_000] = bytes(20_000)

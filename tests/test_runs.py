@@ -132,14 +132,14 @@ def test_a_warning_from_a_tile_is_kept_across_a_resume(monkeypatch, tiles):
 
 
 def test_a_rows_warnings_reach_its_own_record_and_the_tables(monkeypatch, tiles):
-    open_for = plumbmap.api.predict.open_for
+    open_for = plumbmap.api.job.open_for
 
     def warning_open(image, *rest):
         if isinstance(image, Path):
             notices.warn("Opened %s.", image.name)
         return open_for(image, *rest)
 
-    monkeypatch.setattr("plumbmap.api.predict.open_for", warning_open)
+    monkeypatch.setattr("plumbmap.api.job.open_for", warning_open)
     small_radar("a.tif", bands=1)
     small_radar("b.tif")
     tiles.failing[1] = KeyboardInterrupt()
@@ -197,9 +197,9 @@ def test_a_record_of_0_1_0_brings_its_model_and_files(tmp_path):
 def test_run_json_brings_predicts_model_and_zones(monkeypatch):
     strip(0, 32).to_file("zones.gpkg")
     record = {"inputs": {"model": [str(STARTER)], "zones": ["zones.gpkg"]}, "settings": {}}
-    monkeypatch.setattr("plumbmap.api.predict.Job.run", lambda job, *_: job)
+    monkeypatch.setattr("plumbmap.api.job.Job.run", lambda job, *_: job)
     job = plumbmap.predict("radar.tif", settings=record)
-    assert job.inputs == {"model": STARTER, "zones": "zones.gpkg", "exclude": None}
+    assert job.inputs == {"model": STARTER, "zones": "zones.gpkg", "exclude": None, "area": None}
 
 
 @pytest.mark.parametrize(("source", "message"), [("in memory", "in memory"), ("gone.gpkg", "does not exist")])
@@ -379,7 +379,10 @@ def test_overwriting_follows_no_link_and_no_path_in_a_record():
     write_run("elsewhere", ["x.tif"])
     write_run("out", ["a/x.tif"])
     shutil.rmtree("out/a")
-    Path("out/a").symlink_to(Path("elsewhere").resolve())
+    try:
+        Path("out/a").symlink_to(Path("elsewhere").resolve())
+    except OSError:
+        pytest.skip("this user may not make links")
     record = json.loads(Path("out/run.json").read_text())
     Path("out/run.json").write_text(json.dumps(record | {"outputs": ["a", "../elsewhere/x.tif"]}))
     write_run("out", ["new.tif"])

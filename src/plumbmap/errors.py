@@ -1,5 +1,7 @@
 """The errors that users are meant to see."""
 
+from plumbmap.addresses import redacted
+
 MEMORY_REMEDIES = {
     "predict": "Try a smaller --tile, fewer --workers, or --batch 1.",
     "flood": "Try a smaller --tile, fewer --workers, or --batch 1.",
@@ -10,6 +12,13 @@ MEMORY_REMEDIES = {
 
 class InputError(ValueError):
     """An input or an option is wrong. The message says what was found and what to do."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
+
+
+class OutsideAreaError(InputError):
+    """A raster lies nowhere on ``--area``."""
 
 
 def memory_advice(error: BaseException, command: str) -> str | None:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from plumbmap.addresses import is_address, public
+
 
 def split_layer(source: str | Path) -> tuple[Path, str | None]:
-    """``FILE::LAYER`` names a layer wherever a vector file is taken."""
-    path, _, layer = str(source).partition("::")
+    """``FILE::LAYER`` names a layer wherever a vector file is taken. The path of an address has no token."""
+    path, _, layer = (public(source) if is_address(source) else str(source)).partition("::")
     return Path(path), layer or None
 
 
 def absolute(source: str | Path) -> str:
     """A name for the same file and layer that holds in any working folder."""
+    if is_address(source):
+        return public(source)
     path, layer = split_layer(source)
     return f"{path.resolve()}::{layer}" if layer else str(path.resolve())
 

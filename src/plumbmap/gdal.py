@@ -3,34 +3,85 @@
 from __future__ import annotations
 
 import re
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import rasterio
+from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
+from plumbmap import vsi
+from plumbmap.addresses import is_address, is_remote, public, split_part, suffix
 from plumbmap.errors import InputError
+from plumbmap.stac_items import JSON_SUFFIXES, RASTER_SUFFIXES, is_stac
+from plumbmap.tokens import linked, scrubbed
 
 # GDAL's default block cache is 5% of memory, which would let memory grow with the scene.
 GDAL_OPTIONS = {"GDAL_CACHEMAX": 64 * 2**20, "GDAL_NETCDF_ASSUME_LONGLAT": "YES"}
+ZIPPED_VECTORS = {".shp", ".gpkg", ".gdbtable", ".geojson", ".fgb"}
+NO_RASTER = re.compile("not recognized as|Range downloading not supported")
+"""What GDAL says of a reply that came whole. Any other failure of a remote raster may be the connection's."""
 
 
 @contextmanager
-def opened(path: str | Path, name: str | None = None) -> Iterator[Any]:
-    """A rasterio dataset. Failures to open or decode it become an InputError.
+def opened(path: str | Path, name: str | None = None, *, sidecars: bool = True) -> Iterator[Any]:
+    """A rasterio dataset. Failures to open or decode it become an InputError, and those of a server ConnectionError.
 
     ``name`` is what GDAL calls a raster inside ``path``, such as a member of a zip or a NetCDF variable.
     """
-    if not Path(path).exists():
+    name = name or str(path)
+    is_plain = not is_address(name) and Path(name) == Path(path)
+    with guarded(path, name, sidecars=sidecars), rasterio.open(Path(name) if is_plain else name) as dataset:
+        yield dataset
+
+
+@contextmanager
+def guarded(path: str | Path, name: str, *, sidecars: bool = True) -> Iterator[None]:
+    """The settings and the errors of `opened`, for a dataset that stays open."""
+    if not is_address(path) and not Path(path).exists():
         raise InputError(f"{path} does not exist.")
-    target = Path(path) if name is None or Path(name) == Path(path) else name
+    may_have_tokens = is_remote(name) or suffix(name) == ".vrt"
     try:
-        with rasterio.Env(**GDAL_OPTIONS), rasterio.open(target) as dataset:
-            yield dataset
-    except RasterioError as error:
-        raise InputError(f"Cannot read {path} as a raster: {error.__cause__ or error}") from error
+        with vsi.session(name, sidecars=sidecars) if may_have_tokens else nullcontext(), rasterio.Env(**GDAL_OPTIONS):
+            yield
+    except (RasterioError, CPLE_BaseError) as error:
+        cause = str(error.__cause__ or error)
+        if not may_have_tokens:
+            raise InputError(f"Cannot read {path} as a raster: {cause}") from error
+        # GDAL's own error is not chained to these, since a traceback would show its tokens.
+        if (is_remote(name) or linked(name)) and not NO_RASTER.search(cause):
+            raise vsi.interrupted(name, cause) from None
+        shown = public(path) if is_address(path) else path
+        raise InputError(f"Cannot read {shown} as a raster: {scrubbed(cause, name)}") from None
+
+
+def zip_members(archive: str) -> list[str]:
+    """The paths in a zip on disk, or in one that GDAL knows by that name."""
+    vsi.forget(archive)
+    try:
+        with vsi.open_file(archive) if is_address(archive) else Path(archive).open("rb") as file:
+            return zipfile.ZipFile(file).namelist()
+    except ConnectionError:
+        raise
+    except (OSError, zipfile.BadZipFile) as error:
+        if is_remote(archive):
+            raise vsi.interrupted(archive, error) from None
+        raise InputError(f"Cannot read {archive} as a zip: {error}. Download it again.") from error
+
+
+def holds_rasters(source: str | Path) -> bool:
+    """Whether a zip or a JSON file, which vectors come in too, stands for rasters."""
+    name = split_part(source)[0] if is_address(source) else str(source).partition("::")[0]
+    if suffix(name) != ".zip":
+        return suffix(name) in JSON_SUFFIXES and is_stac(name)
+    try:
+        endings = {suffix(member) for member in zip_members(name)}
+    except InputError:
+        return is_address(name)
+    return bool(endings & set(RASTER_SUFFIXES)) and not endings & ZIPPED_VECTORS
 
 
 def files_behind(path: Path, name: str | None = None) -> list[Path]:
@@ -40,7 +91,7 @@ def files_behind(path: Path, name: str | None = None) -> list[Path]:
     waiting = [name or str(path)]
     while waiting:
         name = waiting.pop()
-        holder = _on_disk(name)
+        holder = on_disk(name)
         if name in seen or holder is None:
             continue
         seen.add(name)
@@ -52,8 +103,10 @@ def files_behind(path: Path, name: str | None = None) -> list[Path]:
     return list(found)
 
 
-def _on_disk(name: str) -> Path | None:
+def on_disk(name: str) -> Path | None:
     """The file or folder in one of GDAL's names, such as ``/vsizip/a.zip/b.tif`` or ``NETCDF:"a.nc":VV``."""
+    if is_remote(name):
+        return None
     subdataset = re.fullmatch(r'\w\w+:"(.*)":.*|\w\w+:([^:]+):.*', name)
     inner = (subdataset[1] or subdataset[2]) if subdataset else name
     archive = re.match(r"(/vsi(zip|gzip|tar)/)+", inner)

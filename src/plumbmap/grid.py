@@ -69,6 +69,14 @@ class Window(NamedTuple):
         right = min(self.col + self.width, other.col + other.width)
         return Window(row, col, max(bottom - row, 0), max(right - col, 0))
 
+    def halves(self) -> tuple[Window, Window]:
+        """Cut across its longer side."""
+        if self.height >= self.width:
+            first = self._replace(height=self.height // 2)
+            return first, self._replace(row=self.row + first.height, height=self.height - first.height)
+        first = self._replace(width=self.width // 2)
+        return first, self._replace(col=self.col + first.width, width=self.width - first.width)
+
     def cut(self, array: np.ndarray, outer: Window) -> np.ndarray:
         """This window's view of an array whose last two axes cover ``outer``."""
         row = self.row - outer.row

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from plumbmap.addresses import redacted
 from plumbmap.progress import log
 
 
@@ -32,7 +33,7 @@ _adding = threading.Lock()
 
 def warn(message: str, *values: object) -> None:
     """Give ``message % values`` to every run in progress, and show it unless one of them has already."""
-    text = message % values if values else message
+    text = redacted(message % values if values else message)
     collectors = _collectors.get()
     with _adding:
         shown = any(text in collector.seen for collector in collectors)

@@ -10,6 +10,7 @@ import numpy as np
 from affine import Affine
 from pyproj import CRS
 from rasterio.crs import CRS as RasterioCRS
+from shapely import Geometry
 
 from plumbmap.models.model import Model
 from plumbmap.runs.result import Result
@@ -28,7 +29,7 @@ PlacedArray: TypeAlias = tuple[np.ndarray, Affine] | tuple[np.ndarray, Affine, s
 """``(array, transform)`` or ``(array, transform, crs)``."""
 
 Raster: TypeAlias = str | Path | np.ndarray | PlacedArray | XarrayLike
-"""A file, a product folder, an array ``(band, row, col)`` with or without its place, or an xarray object."""
+"""A file, folder, zip, STAC item or address; an array ``(band, row, col)``, placed or not; or an xarray object."""
 
 Bands: TypeAlias = Mapping[str, Raster | Sequence[Raster]]
 """Rasters by the name of their band."""
@@ -41,6 +42,9 @@ Labels: TypeAlias = Vectors | Raster
 
 Ground: TypeAlias = Labels | Result
 """Polygons, a mask, or the extent of an earlier result."""
+
+AreaOfInterest: TypeAlias = Vectors | Geometry | Sequence[float]
+"""Polygons, a shape in degrees, or west, south, east and north in degrees, as four numbers or as text."""
 
 ModelSource: TypeAlias = str | Path | Model
 """A model file, a run folder, a `Model`, or ``"starter"`` for the packaged water model."""

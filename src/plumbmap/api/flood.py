@@ -8,7 +8,7 @@ from typing import Unpack
 
 from affine import Affine
 
-from plumbmap.api.arguments import Ground, Image, ModelSource
+from plumbmap.api.arguments import AreaOfInterest, Ground, Image, ModelSource
 from plumbmap.api.keywords import keywords
 from plumbmap.api.options import FloodOptions
 from plumbmap.api.predict import Job
@@ -25,6 +25,7 @@ def flood(
     *,
     before: Image | Sequence[Image] | None = None,
     dem: Image | None = None,
+    area: AreaOfInterest | None = None,
     model: ModelSource | None = None,
     normal_water: Ground | None = None,
     exclude: Ground | None = None,
@@ -36,12 +37,13 @@ def flood(
     """Map water in a terrain-corrected Sentinel-1 scene, with polygons, areas and maps to print.
 
     Args:
-        image: A file or a product folder. Or a list of files, ``{band: image}``, an xarray object,
+        image: A file, folder, zip, STAC item or address. Or a list of those, ``{band: image}``, an xarray object,
             ``(array, transform, crs)``, or a CSV table with the column ``image``, which gives a folder for each row.
         out: The output folder. Without it the files are temporary, and last as long as the result.
         before: An earlier scene of the same ground, on any grid, or a list with one scene to an item. The extents
             are then of flood alone. In a table, every column whose name starts with ``before`` gives a row's own.
         dem: Heights in any CRS, to rule out hill shadow. In a table, the column ``dem`` gives a row's own.
+        area: Polygons, or ``(west, south, east, north)`` in degrees. Only this ground is read, mapped and counted.
         model: Your own model: a file, a run folder or a `Model`. Default: ``"starter"``, the packaged one.
         normal_water: Permanent water, to tell from flood: a raster, polygons or an earlier result.
         exclude: Ground to report as not observed: polygons, a mask or an earlier result.
@@ -67,6 +69,7 @@ def flood(
         "flood",
         earlier.input("model", model) or "starter",
         FloodSettings.resolve(earlier.settings, options),
+        area=earlier.input("area", area),
         normal_water=earlier.input("normal_water", normal_water),
         exclude=earlier.input("exclude", exclude),
         zones=earlier.input("zones", zones),

@@ -29,7 +29,6 @@ from plumbmap.scenes.bands import Band
 from plumbmap.scenes.images import open_scene
 from plumbmap.scenes.masks import WHITE, open_mask
 from plumbmap.scenes.scene import Scene
-from plumbmap.scenes.source import spread
 from plumbmap.settings import RefineSettings, Saved
 
 TRAINING_COST = 3.2
@@ -48,12 +47,17 @@ class Inspection(TypedDict, total=False):
     """What `inspect` finds. Each section maps plain names to plain values."""
 
     table: dict[str, Any]
+    """For a table: its rows."""
     image: dict[str, Any]
+    """The files, CRS, size, pixel size, time and bands."""
     decisions: list[str]
     """What was made of the image's files, and on what evidence."""
     labels: dict[str, Any]
+    """The layers, CRS and features of vectors, or the codes of a mask."""
     refine: dict[str, Any]
+    """What `refine` would take the labels for, the lengths that it would use, and about how many seconds."""
     warnings: list[str]
+    """What a run would warn of."""
 
 
 @keywords(RefineSettings)
@@ -101,7 +105,7 @@ def inspect(
 
 def _image(scene: Scene) -> dict[str, Any]:
     grid = scene.grid
-    sample = np.stack([scene.read(window) for window in spread(grid, 8)], axis=1)
+    sample = np.stack(scene.each(scene.read, scene.squares(8)), axis=1)
     valid = np.isfinite(sample[0])
     acquired = min((band.time for band in scene.bands if band.time), default=None)
     return {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from plumbmap.addresses import is_address
 from plumbmap.errors import InputError
 
 Files = str | list[str | dict[str, str]]
@@ -14,7 +15,7 @@ def image(paths: Sequence[str], bands: Sequence[str]) -> Files:
     named = []
     for item in bands:
         name, _, path = item.partition("=")
-        if not name or not path:
+        if not name or not path or is_address(item):
             raise InputError(f"--band takes NAME=FILE, not {item!r}.")
         named.append({name: path})
     if len(paths) == 1 and not named:

@@ -13,6 +13,7 @@ from plumbmap.settings import FloodSettings
 @options.files
 @options.output()
 @options.bands
+@options.area
 @options.option("--before", metavar="FILE", multiple=True, help="An earlier scene of the same ground. Repeat it.")
 @options.option("--dem", metavar="FILE", help="Heights, to rule out hill shadow.")
 @options.option("--normal-water", metavar="FILE", help="Permanent water: a raster, polygons or an earlier result.")

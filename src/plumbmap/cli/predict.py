@@ -16,6 +16,7 @@ from plumbmap.settings import PredictSettings
 )
 @options.output()
 @options.bands
+@options.area
 @options.exclude
 @options.zones
 @options.settings(PredictSettings)

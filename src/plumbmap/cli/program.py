@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from plumbmap.addresses import redacted
 from plumbmap.cli.printing import without_controls
 from plumbmap.errors import InputError, memory_advice
 from plumbmap.progress import log
@@ -52,7 +53,7 @@ class Program(click.Group):
 
 
 def _fail(ctx: click.Context, message: str, status: int) -> None:
-    click.echo(f"Error: {without_controls(message)}", err=True)
+    click.echo(f"Error: {without_controls(redacted(message))}", err=True)
     ctx.exit(status)
 
 

@@ -22,8 +22,8 @@ from plumbmap.models import familiarity
 from plumbmap.models.model import Model
 from plumbmap.models.reading import as_trained, channels, levelled, prepared
 from plumbmap.notices import warn
+from plumbmap.scenes.sampling import around
 from plumbmap.scenes.scene import Scene
-from plumbmap.scenes.source import spread
 from plumbmap.settings import PredictSettings
 
 MIXED_ABOVE_PX = 8_000_000
@@ -35,6 +35,9 @@ SAMPLED_TILE_SHRINK = 1.5
 SAMPLES_A_TILE = 16
 """A tile of full size has room for this many samples; with more, its area shrinks in proportion."""
 RESAMPLING_MARGIN_PX = 2
+LEAST_FILLED = 0.6
+SMALLEST_PART_PX = 512
+"""A window that the area fills less of is halved, down to this size. Below it the margins would cost more."""
 STRIP_ROWS = 64
 STRIP_ROWS_PER_HALO_PX = 16
 """So that little of the work on a strip is on its halo."""
@@ -81,7 +84,7 @@ class Mapper:
             warn("The model was never calibrated, so its probabilities and extents promise nothing.")
         share = 0.0
         if variant.familiar:
-            squares = [channels(working, inputs, window) for window in spread(working.grid, FAMILIARITY_WINDOWS)]
+            squares = working.each(partial(channels, working, inputs), working.squares(FAMILIARITY_WINDOWS))
             share = familiarity.unfamiliar_share(familiarity.describe(np.stack(squares), inputs), variant.familiar)
         trust = familiarity.trust(share)
         if trust < 1:
@@ -94,14 +97,15 @@ class Mapper:
         passes = settings.samples if description.network.sampled else 1
         mixed = not settings.float32 and passes * math.prod(working.grid.shape) > MIXED_ABOVE_PX
         tile_model = TileModel(model, variant.calibration, trust, settings, mixed)
-        return cls(working.on(scene.grid), working, tile_model, share)
+        return cls(replace(working, grid=scene.grid, area=scene.area), working, tile_model, share)
 
     def beside(self, earlier: Sequence[Scene], dem: Scene | None) -> Mapper:
         """The same with earlier scenes, which have the model's bands, and a DEM. They may be on any grid."""
         grid = self.working.grid
         description = self.tile_model.model.description
-        placed = tuple(levelled(scene.on(grid), description) for scene in earlier)
-        return replace(self, earlier=placed, dem=dem and dem.on(grid))
+        placed = tuple(levelled(replace(scene, grid=grid, area=self.working.area), description) for scene in earlier)
+        tile_model = replace(self.tile_model, backdrops=2 if placed else 1)
+        return replace(self, tile_model=tile_model, earlier=placed, dem=dem and replace(dem, grid=grid, area=None))
 
     @property
     def grid(self) -> Grid:
@@ -121,7 +125,34 @@ class Mapper:
         return max(int(settings.tile / max(shrinks)), SMALLEST_TILE_PX)
 
     def __call__(self, windows: Sequence[Window]) -> list[Layers]:
-        """The layers of each window. Those without data never reach the network."""
+        """The layers of each window. Ground outside the area is not read."""
+        parts = [self._parts_on_area(window) for window in windows]
+        mapped = iter(self._mapped([part for own in parts for part in own]))
+        return [self._joined(window, {part: next(mapped) for part in own}) for window, own in zip(windows, parts)]
+
+    def _parts_on_area(self, window: Window) -> list[Window]:
+        """One window around the area's part of a tile; or several, if that would be mostly other ground."""
+        if self.given.area is None:
+            return [window]
+        inside = self.given.area.intersection(window.box)
+        if not inside.area:
+            return []
+        window = around(inside)
+        if inside.area > LEAST_FILLED * math.prod(window.shape) or max(window.shape) <= SMALLEST_PART_PX:
+            return [window]
+        return [part for half in window.halves() for part in self._parts_on_area(half)]
+
+    def _joined(self, window: Window, parts: dict[Window, Layers]) -> Layers:
+        if window in parts:
+            return parts[window]
+        joined = self._blank(window)
+        for part, layers in parts.items():
+            for name, layer in layers.items():
+                part.cut(joined[name], window)[:] = layer
+        return joined
+
+    def _mapped(self, windows: Sequence[Window]) -> list[Layers]:
+        """Windows without data never reach the network."""
         read = [self._read(window) for window in windows]
         mapped = iter(self.tile_model([tile for tile, valid in read if valid.any()]))
         return [
@@ -145,17 +176,20 @@ class Mapper:
         top = kept.row - source.row
         left = kept.col - source.col
         trim = (top, left, source.height - kept.height - top, source.width - kept.width - left)
+        before = self._image(self.earlier[0], source) if self.earlier and valid.any() else None
 
         def logits_of(scene: Scene) -> Tensor:
-            return self.tile_model.predictor.logits(self._image(scene, source)[0], trim)
+            image, _ = before if before and scene is self.earlier[0] else self._image(scene, source)
+            return self.tile_model.predictor.logits(image, trim)
 
         revise = None
         if self.earlier or self.dem:
             revise = partial(context.revised, window=kept, model=self.tile_model, logits_of=logits_of)
         if aligned:
             valid = wanted.cut(valid, source)
-            return Tile(image, trim, partial(wanted.cut, outer=kept), revise), valid  # type: ignore[arg-type]
-        return Tile(image, trim, _resampler(grid.part(kept), part), revise), np.isfinite(self.given.read(window)[0])
+            return Tile(image, trim, partial(wanted.cut, outer=kept), revise, before), valid  # type: ignore[arg-type]
+        onto = _resampler(grid.part(kept), part)
+        return Tile(image, trim, onto, revise, before), np.isfinite(self.given.read(window)[0])
 
     def _image(self, scene: Scene, window: Window) -> tuple[Tensor, np.ndarray]:
         """The channels as the network takes them, made in strips that stay in the processor's cache; and validity."""
@@ -176,14 +210,16 @@ class Mapper:
         return {name: np.full((n, *window.shape), NODATA, np.uint8) for name, n in self.tile_model.stored.items()}
 
     def _masked(self, layers: Layers, valid: np.ndarray, window: Window) -> Layers:
+        if self.given.area is not None:
+            valid = valid & self.given.inside(window)
         if self.normal:
             layers["extent"][:, self.normal.read(window)] = NORMAL
         excluded = valid & self.excluded.read(window) if self.excluded else np.zeros_like(valid)
         if self.earlier:
             excluded |= valid & (layers["extent"][0] == EXCLUDED)
         if (blank := ~valid | excluded).any():
-            for layer in layers.values():
-                np.copyto(layer, NODATA, where=blank)
+            for name, layer in layers.items():
+                np.copyto(layer, NODATA, where=~valid if name == "backdrop" else blank)
             layers["extent"][:, excluded] = EXCLUDED
         return layers
 

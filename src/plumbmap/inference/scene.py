@@ -15,8 +15,6 @@ from plumbmap.inference.mapper import Mapper
 from plumbmap.inference.tile import Layers
 from plumbmap.io.tile_store import TileStore
 from plumbmap.progress import bar
-from plumbmap.scenes.scene import Scene
-from plumbmap.scenes.strips import retiled
 from plumbmap.settings import ClusterSettings
 
 MAX_PIXELS = 10**11
@@ -34,9 +32,8 @@ def map_scene(mapper: Mapper, folder: Path) -> TileStore:
     store = TileStore(folder, mapper.grid, bands, mapper.tile_size, compressed=short_of_disk)
     if store.missing():
         settings = mapper.tile_model.settings
-        work = _for_workers(mapper) if settings.scheduler else _with_tiled_input(mapper, folder / "input")
+        work = _for_workers(mapper) if settings.scheduler else mapper
         fill(store, work, "Predicting", settings, mapper.tile_model.batch)
-        shutil.rmtree(folder / "input", ignore_errors=True)
     return store
 
 
@@ -66,16 +63,3 @@ def _for_workers(mapper: Mapper) -> Mapper:
     if settings.device == "cuda":
         settings = settings.model_copy(update={"device": "auto"})
     return replace(mapper, tile_model=replace(mapper.tile_model, settings=settings))
-
-
-def _with_tiled_input(mapper: Mapper, folder: Path) -> Mapper:
-    """Files that are slow to read by window are copied to ``folder``, which a cluster's workers might not see."""
-    folder.mkdir(exist_ok=True)
-
-    def copied(scene: Scene, name: str) -> Scene:
-        return retiled(scene, 2 * mapper.tile_size, folder / name)
-
-    working = copied(mapper.working, "image")
-    earlier = tuple(copied(scene, f"before{number}") for number, scene in enumerate(mapper.earlier))
-    dem = mapper.dem and copied(mapper.dem, "dem")
-    return replace(mapper, given=working.on(mapper.grid), working=working, earlier=earlier, dem=dem)

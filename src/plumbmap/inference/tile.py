@@ -43,6 +43,8 @@ class Tile(NamedTuple):
     """Takes a batch of the network's trimmed outputs to the pixels wanted: it crops, and may resample."""
     revise: Callable[[Tensor], Tensor] | None = None
     """Takes the calibrated logit to the bands of `Context.revised`, before ``onto``."""
+    before: tuple[Tensor, np.ndarray] | None = None
+    """The first earlier scene as ``image`` is, and where that has data."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,8 @@ class TileModel:
     settings: PredictSettings
     mixed: bool = False
     """Whether the network may run in bfloat16 or TF32."""
+    backdrops: int = 1
+    """The scenes that a picture is kept of: the input, and the first earlier scene if there is one."""
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -75,8 +79,8 @@ class TileModel:
 
     @property
     def stored(self) -> dict[str, int]:
-        """The layers and, for the printed maps, a picture of the input, which saves reading that twice."""
-        return self.bands | {"backdrop": 1} if self.settings.products else self.bands
+        """The layers and, for the maps and the page, pictures of the scenes, which saves reading them twice."""
+        return self.bands | {"backdrop": self.backdrops} if self.settings.products else self.bands
 
     @property
     def batch(self) -> int:
@@ -118,10 +122,19 @@ class TileModel:
         return {name: layer.to(torch.uint8).cpu().numpy() for name, layer in layers.items()}
 
     def _backdrop(self, tile: Tile) -> Tensor:
-        """The first band that is always there, in greys."""
+        """A band for the input, and one for the earlier scene."""
+        greys = self._greys(tile.image, tile)
+        if tile.before is None:
+            return greys
+        image, valid = tile.before
+        seen = tile.onto(trimmed(torch.from_numpy(valid)[None, None], tile.trim, 1).float())[0] > 0.5
+        return torch.cat([greys, self._greys(image, tile).masked_fill_(~seen, NODATA)])
+
+    def _greys(self, image: Tensor, tile: Tile) -> Tensor:
+        """The first band that is always there."""
         inputs = self.model.description.inputs
         channel = inputs.channels_of([band for band in inputs.bands if not band.optional])[0]
-        kept = trimmed(tile.image[:, channel, None], tile.trim, 1).float()
+        kept = trimmed(image[:, channel, None], tile.trim, 1).float()
         greys = tile.onto(kept)[0] * GREYS_PER_STD
         return greys.add_(MID_GREY).clamp_(0, NODATA - 1)
 

@@ -58,7 +58,7 @@ def _both_extents(frame: gpd.GeoDataFrame, label: str, scene: Placed) -> str:
     )
 
 
-def _footprint(frame: gpd.GeoDataFrame, label: str, scene: Placed, margin_px: int) -> Footprint:
+def footprint_of(frame: gpd.GeoDataFrame, label: str, scene: Placed, margin_px: int) -> Footprint:
     """The scene as seen from the layer's CRS, once that CRS is known to be plausible."""
     crs = crs_of(frame)
     if (crs is None) != (scene.grid.crs is None):
@@ -94,7 +94,7 @@ def parts_in_pixels(
     shapes = geometries(frame)
     if _is_blank(shapes):
         return shapes[:0], np.zeros(0, int)
-    return _footprint(frame, label, scene, margin_px).clip(shapes)
+    return footprint_of(frame, label, scene, margin_px).clip(shapes)
 
 
 def in_pixels(frame: gpd.GeoDataFrame, label: str, scene: Placed) -> np.ndarray:
@@ -105,7 +105,7 @@ def in_pixels(frame: gpd.GeoDataFrame, label: str, scene: Placed) -> np.ndarray:
     shapes = geometries(frame)
     if _is_blank(shapes):
         return np.full(len(frame), None)
-    footprint = _footprint(frame, label, scene, MARGIN_PX)
+    footprint = footprint_of(frame, label, scene, MARGIN_PX)
     placed = footprint.project(shapes)
     placed[_misplaced(shapes, placed, footprint, FOLD_PX)] = None
     lost, _ = footprint.clip(only(shapes, shapely.is_missing(placed)))
@@ -119,7 +119,7 @@ def densified(frame: gpd.GeoDataFrame, label: str, scene: Placed) -> np.ndarray:
     shapes = geometries(frame)
     if _is_blank(shapes):
         return shapes
-    footprint = _footprint(frame, label, scene, MARGIN_PX)
+    footprint = footprint_of(frame, label, scene, MARGIN_PX)
     for row in _misplaced(shapes, footprint.project(shapes), footprint, BEND_PX):
         length = max(footprint.segment_length, shapes[row].length / MOST_ADDED_VERTICES)
         shapes[row] = subdivided(shapes[row], length, x_period(footprint.crs))

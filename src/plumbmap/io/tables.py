@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from plumbmap.addresses import file_name, gdal_name, is_address
 from plumbmap.errors import InputError
 from plumbmap.files import split_layer
 
@@ -33,12 +34,12 @@ class Row:
     @property
     def stem(self) -> str:
         """The name of the row's own output folder."""
-        return Path(self.image).stem
+        return Path(file_name(gdal_name(self.image)) if is_address(self.image) else self.image).stem
 
 
 def is_table(source: object) -> bool:
     """Whether the source is a file named as a table is."""
-    return isinstance(source, str | Path) and Path(source).suffix.lower() in (".csv", ".tsv")
+    return isinstance(source, str | Path) and split_layer(source)[0].suffix.lower() in (".csv", ".tsv")
 
 
 def read_table(path: str | Path, *, labelled: bool, with_context: bool = False) -> list[Row]:
@@ -46,6 +47,8 @@ def read_table(path: str | Path, *, labelled: bool, with_context: bool = False) 
 
     ``with_context`` also reads the column dem and every column whose name starts with before. Their cells may be empty.
     """
+    if is_address(path):
+        raise InputError(f"{path}: a table is read from disk, though its cells may be addresses. Download it.")
     path = Path(path)
     header, records = _records(_text(path), path, "image")
     for name in ("image", "labels") if labelled else ("image",):
@@ -120,9 +123,11 @@ def _records(text: str, path: Path, column: str) -> tuple[list[str], list[tuple[
     raise InputError(f"{path.name} has no column named {column}.")
 
 
-def _existing(folder: Path, cell: str, where: str) -> Path:
+def _existing(folder: Path, cell: str, where: str) -> Path | str:
     if not cell:
         raise InputError(f"{where}: the cell is empty.")
+    if is_address(cell):
+        return cell
     name = cell.replace("\\", "/")
     # macOS spells an accented letter as two characters, so a table and its files may differ in that alone.
     for spelling in (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):

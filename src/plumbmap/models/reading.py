@@ -18,7 +18,7 @@ from plumbmap.scenes.bands import is_unnamed
 from plumbmap.scenes.images import open_scene
 from plumbmap.scenes.providers import other_satellite
 from plumbmap.scenes.scene import Scene
-from plumbmap.scenes.source import spread
+from plumbmap.scenes.source import AreaOfInterest
 from plumbmap.settings import SceneSettings, TrainSettings
 
 TOLERANCE = 1.25
@@ -61,6 +61,7 @@ def fit_inputs(places: Sequence[tuple[Scene, Window]], optional: Sequence[str] =
 def as_trained(scene: Scene, description: Description) -> Scene:
     """The scene with the model's bands, north up, at a pixel size and a gain that the model knows."""
     scene = scene.bound(description.inputs.names, description.inputs.optional)
+    scene = scene.on(scene.surroundings or scene.grid)
     return levelled(_at_known_size(scene, description), description)
 
 
@@ -68,8 +69,8 @@ def levelled(scene: Scene, description: Description) -> Scene:
     """Without its gain, if the model asks for that. The gain is one number for the scene, so tiles cannot change it."""
     if not description.levelled:
         return scene
-    windows = spread(scene.grid, LEVELLING_WINDOWS_ACROSS, LEVELLING_WINDOW_PX)
-    squares = np.stack([scene.read(window) for window in windows], axis=1)
+    windows = scene.squares(LEVELLING_WINDOWS_ACROSS, LEVELLING_WINDOW_PX)
+    squares = np.stack(scene.each(scene.read, windows), axis=1)
     return replace(scene, gain_db=gain_of(squares + scene.gain_db))
 
 
@@ -88,14 +89,17 @@ def _at_known_size(scene: Scene, description: Description) -> Scene:
     return scene.on(scene.grid.upright(size))
 
 
-def open_for(image: Any, description: Description, settings: SceneSettings) -> Scene:
+def open_for(
+    image: Any, description: Description, settings: SceneSettings, area: AreaOfInterest | None = None
+) -> Scene:
     """Open an image that a model is to read."""
     kinds = [band.kind for band in description.inputs.bands]
-    scene = open_scene(image, settings, is_radar=set(kinds) == {"backscatter"})
+    scene = open_scene(image, settings, is_radar=set(kinds) == {"backscatter"}, area=area)
     by_position = all(source.names == scene.names for source in scene.sources) and len(scene.names) == len(kinds)
     if by_position and any(kind == "backscatter" and is_unnamed(name) for kind, name in zip(kinds, scene.names)):
         # Unnamed bands that stand where the model has radar must be converted as radar.
-        scene = open_scene(image, settings.model_copy(update={"band_names": tuple(description.inputs.names)}))
+        named = settings.model_copy(update={"band_names": tuple(description.inputs.names)})
+        scene = open_scene(image, named, area=area)
     if "backscatter" in kinds and not isinstance(settings, TrainSettings):
         _refuse_other_satellites(scene, description)
     return scene

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from plumbmap.addresses import is_address
 from plumbmap.codes import LIKELY, NORMAL, SURE
 from plumbmap.errors import InputError
 from plumbmap.geometry.area import Area
@@ -20,8 +21,8 @@ from plumbmap.notices import warn
 from plumbmap.runs.result import Result
 from plumbmap.scenes.bands import words
 from plumbmap.scenes.masks import UNKNOWN, WHITE, MaskLabels, open_mask
+from plumbmap.scenes.sampling import spread
 from plumbmap.scenes.scene import Scene
-from plumbmap.scenes.source import spread
 
 NORMAL_PERCENT = 50
 MONTHS = 12
@@ -68,7 +69,8 @@ def mask_file(source: Any) -> Any:
     """An earlier result stands for its extent layer."""
     if isinstance(source, Result):
         return source.folder / "extent.tif"
-    is_folder = isinstance(source, str | Path) and Path(source).is_dir() and not is_vector(source)
+    is_path = isinstance(source, str | Path) and not is_address(source)
+    is_folder = is_path and Path(source).is_dir() and not is_vector(source)
     return Result.open(source).folder / "extent.tif" if is_folder else source
 
 
@@ -137,7 +139,7 @@ def _is_occurrence(labels: MaskLabels, present: set[int], hints: set[str], scene
         return False
     if len(present) > MOST_LEGEND_CLASSES:
         return True
-    windows = spread(scene.grid.covering(labels.source.grid).overlap(scene.grid.window), 6)
+    windows = spread(scene.grid.covering(labels.source.grid).overlap(scene.grid.window), 6, area=scene.area)
     codes = np.stack([labels.read(window) for window in windows])
     dry = _dry_ground(scene, windows)
     if dry.mean() < LEAST_DRY_SHARE and not any(present <= legend for legend in LEGENDS):
@@ -151,7 +153,7 @@ def _dry_ground(scene: Scene, windows: list[Window]) -> np.ndarray:
     if "vv" not in scene.names:
         return np.zeros((len(windows), *windows[0].shape), bool)
     radar = scene.bound([name for name in DRY_ABOVE_DB if name in scene.names])
-    values = np.stack([radar.read(window) for window in windows], axis=1)
+    values = np.stack(radar.each(radar.read, windows), axis=1)
     limits = np.reshape([DRY_ABOVE_DB[name] for name in radar.names], (-1, 1, 1, 1))
     margins = np.nan_to_num(values - limits, nan=-100)
     return (ndimage.uniform_filter(margins, SMOOTHING_PX, axes=(2, 3)) > 0).all(axis=0)
@@ -159,7 +161,7 @@ def _dry_ground(scene: Scene, windows: list[Window]) -> np.ndarray:
 
 def _require_water(mask: Mask, scene: Scene, name: str) -> None:
     """A mask of the land would erase the flood. It gives itself away by covering the ground that is dry."""
-    windows = spread(scene.grid, 6)
+    windows = scene.squares(6)
     covered = np.stack([mask.covers(window) for window in windows])
     marked = np.stack([mask.read(window) for window in windows])
     dry = _dry_ground(scene, windows)

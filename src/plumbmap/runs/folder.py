@@ -12,11 +12,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
+from plumbmap.addresses import is_address
 from plumbmap.errors import InputError, memory_advice
 from plumbmap.files import absolute
 from plumbmap.notices import collecting, warn
 from plumbmap.progress import log
 from plumbmap.runs import lock
+from plumbmap.runs.arguments import as_argument
 from plumbmap.runs.inputs import Input, described
 from plumbmap.runs.parts import Parts
 from plumbmap.runs.publishing import Publisher
@@ -56,6 +58,8 @@ class RunFolder:
         self._folder_is_new = not self.folder.exists()
         self._timings = Timings()
         self._inputs: dict[str, Input] = {}
+        self.arguments: dict[str, Any] = {}
+        """For the record: what a later run needs of an option, where that is not the one file of its input."""
         self._own_decisions: list[str] = []
         self._locked = False
         self._finished = False
@@ -88,6 +92,7 @@ class RunFolder:
     def begin(self, inputs: Mapping[str, object], settings: Settings, outputs: Iterable[str]) -> None:
         """Start, or resume, once the inputs are known to be sound. ``outputs`` are the files that may be written."""
         self._inputs = described({**inputs, **settings.polygons()})
+        self._note_tokens(inputs)
         self._start(ResumeKey.of(self.command, settings, self._inputs), outputs)
         for text in self._journal.read():
             warn(text)
@@ -123,6 +128,7 @@ class RunFolder:
             "command": self.command,
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "inputs": {role: each.names for role, each in self._inputs.items()},
+            "arguments": self.arguments,
             "settings": settings.model_dump(mode="json") | paths,
             "seed": getattr(settings, "seed", None),
             "versions": versions(),
@@ -141,6 +147,10 @@ class RunFolder:
         self._publisher().publish(self.files)
         self._finished = True
         return self.folder, record, self._temporary
+
+    def _note_tokens(self, inputs: Mapping[str, object]) -> None:
+        addresses = {role: as_argument(source) for role, source in inputs.items() if is_address(source)}
+        self.arguments = addresses | self.arguments
 
     def _start(self, key: ResumeKey, outputs: Iterable[str]) -> None:
         self._publisher().to_remove(outputs)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
+from plumbmap import vsi
+from plumbmap.addresses import is_address, is_remote, split_part
 from plumbmap.files import absolute, split_layer
 from plumbmap.gdal import files_behind
+from plumbmap.runs.arguments import parts_of
 from plumbmap.settings.base import IN_MEMORY
 
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
@@ -22,6 +25,9 @@ class Opened(Protocol):
 
     @property
     def files(self) -> list[Path]: ...
+
+    @property
+    def addresses(self) -> list[str]: ...
 
     def fingerprint(self) -> object | None: ...
 
@@ -40,9 +46,11 @@ class Input:
     @classmethod
     def of(cls, source: object) -> Input:
         """Describe a path, a scene, data in memory, or a list of those."""
+        if isinstance(source, Input):
+            return source
         described = cls()
         paths_seen = set()
-        for part in _parts(source):
+        for part in parts_of(source):
             if isinstance(part, str | Path):
                 if part not in paths_seen:
                     described._add_path(part)
@@ -63,7 +71,12 @@ class Input:
 
     def _add_path(self, source: str | Path) -> None:
         name = absolute(source)
-        files = _files_of(split_layer(name)[0])
+        if is_address(source):
+            target = split_part(source)[0]
+            files = files_behind(Path(), target)
+            self.stamps += [vsi.version(target)] if is_remote(target) or not files else []
+        else:
+            files = _files_of(split_layer(name)[0])
         self.names.append(name)
         self.files.update(path.resolve() for path in files)
         self.stamps.append(name)
@@ -72,7 +85,7 @@ class Input:
     def _add_opened(self, opened: Opened) -> None:
         fingerprint = opened.fingerprint()
         files = opened.files
-        self.names += map(str, files)
+        self.names += [*map(str, files), *opened.addresses]
         if fingerprint is None:
             self.names.append(IN_MEMORY)
         self.files.update(path.resolve() for path in files)
@@ -83,16 +96,6 @@ class Input:
 def described(sources: Mapping[str, object]) -> dict[str, Input]:
     """The inputs by role, without the roles that nothing plays."""
     return {role: Input.of(source) for role, source in sources.items() if source is not None}
-
-
-def _parts(source: object) -> Iterator[object]:
-    if isinstance(source, Mapping):
-        source = list(source.values())
-    if isinstance(source, list | tuple):
-        for part in source:
-            yield from _parts(part)
-    else:
-        yield source
 
 
 def _files_of(path: Path) -> list[Path]:

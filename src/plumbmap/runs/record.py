@@ -26,20 +26,29 @@ class Record(TypedDict, Generic[Summary]):
     """The content of ``run.json``."""
 
     format: int
+    """The version of this record's layout."""
     command: str
+    """The command that made the run."""
     finished: str
     """In UTC, as ISO 8601."""
     inputs: dict[str, list[str]]
-    """Whole paths by role; ``in memory`` for what was no file."""
+    """Whole paths, and addresses without their tokens, by role; ``in memory`` for what was no file."""
+    arguments: NotRequired[dict[str, Any]]
+    """The files and addresses of options as they were given, from which a run is repeated. Tokens are withheld."""
     settings: dict[str, Any]
+    """Every setting, as it was used."""
     seed: int | None
+    """Of the random numbers, where the command has any."""
     versions: dict[str, str]
+    """Of plumbmap, Python and the libraries that can change a result."""
     timings: dict[str, float]
     """Seconds by stage, and ``total``."""
     warnings: list[str]
+    """Every warning, whatever the state of logging, with those of a table's rows and of work before a resume."""
     decisions: NotRequired[list[str]]
     """What was made of the inputs, and why. Records of 0.1.0 have none."""
     summary: Summary
+    """The command's figures."""
     outputs: list[str]
     """The run's files and folders. Each folder has a record of its own."""
 

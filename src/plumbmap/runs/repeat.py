@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from plumbmap.addresses import is_address
 from plumbmap.errors import InputError
 from plumbmap.files import split_layer
 from plumbmap.progress import log
+from plumbmap.runs.arguments import WITHHELD, parts_of
 from plumbmap.settings.base import IN_MEMORY, Saved, read_saved
 
 Given = TypeVar("Given")
+BOX = re.compile(r"[-+.\de]+(,[-+.\de]+){3}")
 STARTER_PATHS = ("plumbmap/models/weights/water.safetensors", "plumbmap/starter/water.safetensors")
 """How the packaged model's path ends, now and in 0.1.0. It is recorded in full, but moves with the installation."""
 
@@ -23,6 +27,7 @@ class EarlierRun:
 
     settings: Mapping[str, Any]
     inputs: Mapping[str, list[str]]
+    arguments: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def read(cls, saved: Saved | None) -> EarlierRun:
@@ -33,26 +38,41 @@ class EarlierRun:
         inputs = content.get("inputs", {})
         if not isinstance(inputs, Mapping) or not all(map(_is_list_of_text, inputs.values())):
             raise InputError("The inputs in a run.json must be lists of paths.")
+        arguments = content.get("arguments", {})
+        if not isinstance(arguments, Mapping) or not _is_list_of_text(list(parts_of(arguments))):
+            raise InputError("The arguments in a run.json must be paths by role.")
         settings = {name: _with_whole_path(value, inputs.get(name)) for name, value in content["settings"].items()}
-        return cls(settings, inputs)
+        return cls(settings, inputs, arguments)
 
-    def input(self, role: str, given: Given | None) -> Given | str | None:
+    def input(self, role: str, given: Given | None) -> Given | Any:
         """``given``, or else what played ``role`` in the earlier run. An empty string asks for none."""
         if isinstance(given, str) and not given:
             return None
-        if given is not None or not self.inputs.get(role):
+        if given is not None or not (self.arguments.get(role) or self.inputs.get(role)):
             return given
         option = "--" + role.replace("_", "-")
         advice = f"Give {option} again, or {option} '' to do without it."
-        source, *others = self.inputs[role]
-        if source == IN_MEMORY or others:
+        if role not in self.arguments and len(self.inputs[role]) > 1:
             raise InputError(f"The run to repeat had a {option} that was in memory or in several files. {advice}")
-        if role == "model" and source.replace("\\", "/").endswith(STARTER_PATHS):
+        source = self.arguments.get(role) or self.inputs[role][0]
+        if role == "model" and str(source).replace("\\", "/").endswith(STARTER_PATHS):
             return "starter"
-        if not split_layer(source)[0].exists():
-            raise InputError(f"The run to repeat had {option} {source}, which does not exist. {advice}")
-        log.info("As in the earlier run: %s %s", option, source)
+        names = list(map(str, parts_of(source)))
+        for name in names:
+            if obstacle := _obstacle(name):
+                raise InputError(f"The run to repeat had {option} {obstacle}. {advice}")
+        log.info("As in the earlier run: %s %s", option, ", ".join(names))
         return source
+
+
+def _obstacle(name: str) -> str | None:
+    if name == IN_MEMORY:
+        return "in memory"
+    if name.endswith(WITHHELD):
+        return f"{name.removesuffix(WITHHELD)} with a token or options, which are never recorded"
+    if is_address(name) or BOX.fullmatch(name) or split_layer(name)[0].exists():
+        return None
+    return f"{name}, which does not exist"
 
 
 def _is_list_of_text(value: object) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from plumbmap.notices import warn
 from plumbmap.scenes.bands import ELEVATION
 from plumbmap.scenes.images import open_scene
 from plumbmap.scenes.scene import Scene
-from plumbmap.scenes.source import spread
+from plumbmap.scenes.source import AreaOfInterest
 from plumbmap.scenes.times import stamp_of
 from plumbmap.settings import SceneSettings
 
@@ -24,11 +25,12 @@ COARSEST_DEM_M = 100
 SAME_DB = 0.01
 
 
-def open_dem(source: Any, scene: Scene, settings: SceneSettings) -> Scene:
+def open_dem(source: Any, scene: Scene, settings: SceneSettings, area: AreaOfInterest | None = None) -> Scene:
     """Heights in metres, checked against the scene."""
-    opened = open_scene(source, SceneSettings(height_units=settings.height_units))
+    settings = SceneSettings(height_units=settings.height_units)
+    opened = open_scene(source, settings, area=area)
     if opened.terrain() is None and len(opened.names) == 1 and opened.bands[0].kind == "value":
-        opened = open_scene({ELEVATION: source}, SceneSettings(height_units=settings.height_units))
+        opened = open_scene({ELEVATION: source}, settings, area=area)
     dem = opened.terrain()
     if dem is None:
         raise InputError(f"--dem {opened.label} has no band of heights. Give a raster with one band, in metres.")
@@ -41,6 +43,18 @@ def open_dem(source: Any, scene: Scene, settings: SceneSettings) -> Scene:
     if (cover := _cover([dem], scene)) < ENOUGH_COVER:
         warn("%s has heights for %.0f%% of %s. Elsewhere shadow is not ruled out.", dem.label, 100 * cover, scene.label)
     return dem
+
+
+def check_area(scene: Scene) -> None:
+    """Warn of an area that the scene shows only a part of."""
+    if scene.area is None:
+        return
+    windows = scene.squares(SAMPLES_ACROSS, SAMPLE_PX)
+    inside = np.stack([scene.inside(window) for window in windows])
+    with_data = np.isfinite(_sample(scene, scene))[inside].mean() if inside.any() else 1.0
+    shown = with_data * scene.area.intersection(scene.grid.window.box).area / scene.area.area
+    if shown < ENOUGH_COVER:
+        warn("%s shows only about %.0f%% of the area. The rest is not observed.", scene.label, 100 * shown)
 
 
 def check_earlier(earlier: Sequence[Scene], scene: Scene) -> None:
@@ -81,8 +95,8 @@ def _require_earlier(before: Scene, scene: Scene) -> None:
 
 def _sample(other: Scene, scene: Scene) -> np.ndarray:
     """The first band of ``other``, in squares spread over ``scene``."""
-    placed = other.on(scene.grid)
-    return np.stack([placed.read(window)[0] for window in spread(scene.grid, SAMPLES_ACROSS, SAMPLE_PX)])
+    placed = replace(other, grid=scene.grid, area=scene.area)
+    return np.stack(placed.each(placed.read, scene.squares(SAMPLES_ACROSS, SAMPLE_PX)))[:, 0]
 
 
 def _cover(others: Sequence[Scene], scene: Scene) -> float:

@@ -89,7 +89,7 @@ def _named(source: Source, option: Sequence[str]) -> Source:
             f"{source.label} has several bands of {bands.listed(repeated[:1])}, as a series of dates has. "
             f"{radar.ONE_DATE} If they are something else, name them with --band-names."
         )
-    if source.path and source.names == (bands.unnamed(0),):
+    if source.file and source.names == (bands.unnamed(0),):
         name = _name_in_file_name(source, product)
         return source.having([source.layers[0].named(name, Evidence.NAME)]) if name else source
     return source
@@ -112,7 +112,7 @@ def _in_colours(source: Source) -> Source:
     layer = source.layers[0]
     if len(source.layers) > 1 or layer.palette is None or layer.kind != "value":
         return source
-    is_given = layer.named_by in (Evidence.OPTION, Evidence.TAG)
+    is_given = layer.named_by in (Evidence.OPTION, Evidence.ITEM, Evidence.TAG)
     if is_given and len(np.unique(pooled([np.asarray(layer.sample)]))) <= MOST_CLASSES:
         return source
     colours = np.where(layer.palette[:, 3:] == 0, np.float32(np.nan), layer.palette[:, :3]).T
@@ -161,6 +161,7 @@ def _what_it_is(layer: Layer) -> str:
 def _finished(source: Source) -> Source:
     """With its time, and without its sample: a table may hold a million scenes."""
     time = times.acquired(source)
+    source = replace(source, area=None, given_mask=None)
     return source.having(replace(layer, band=replace(layer.band, time=time), sample=None) for layer in source.layers)
 
 

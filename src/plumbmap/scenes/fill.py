@@ -10,7 +10,8 @@ import numpy as np
 from plumbmap.scenes.bands import is_object_height
 from plumbmap.scenes.layers import Fill, Layer
 from plumbmap.scenes.plausibility import pooled
-from plumbmap.scenes.source import Source, spread
+from plumbmap.scenes.sampling import spread
+from plumbmap.scenes.source import Source
 
 DRAWING_VALUES = 16
 """In a drawing or a mask of up to so many values, 0 is one of them."""

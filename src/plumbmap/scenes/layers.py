@@ -20,6 +20,7 @@ class Evidence(StrEnum):
     """What a decision rests on, from the strongest to the weakest."""
 
     OPTION = "an option"
+    ITEM = "the STAC item"
     TAG = "tags"
     NAME = "the file's name"
     PRODUCT = "the known product"

@@ -13,8 +13,9 @@ from scipy import ndimage
 from plumbmap.errors import InputError
 from plumbmap.grid import Grid, Window, crs_name, extent
 from plumbmap.scenes.images import open_source
+from plumbmap.scenes.sampling import spread
 from plumbmap.scenes.scene import Scene
-from plumbmap.scenes.source import SEARCH_TILE_PX, Source, spread
+from plumbmap.scenes.source import SEARCH_TILE_PX, Source
 
 UNKNOWN = -1
 WHITE = 255

@@ -11,7 +11,8 @@ import shapely
 from plumbmap.errors import InputError
 from plumbmap.notices import warn
 from plumbmap.scenes.bands import POLARISATIONS
-from plumbmap.scenes.source import Source, spread
+from plumbmap.scenes.sampling import spread
+from plumbmap.scenes.source import Source
 from plumbmap.scenes.times import Stamp, stamp_of
 
 ONE_PASS = timedelta(minutes=30)
@@ -38,12 +39,17 @@ def require_one_pass(sources: Sequence[Source]) -> list[str]:
     notes = []
     for i, j in zip(*shapely.STRtree(boxes).query(boxes, "intersects")):
         shared = boxes[i].intersection(boxes[j]).area / max(min(boxes[i].area, boxes[j].area), 1)
-        if i < j and shared > 0:
+        if i < j and shared > 0 and _meet_on_area(radar[i], radar[j]):
             notes.append(_compare(radar[i], radar[j], stamps[i], stamps[j], shared))
     own = sorted((stamp for stamp in stamps if stamp and stamp.is_own), key=lambda stamp: stamp.time)
     if own and _differ(own[0], own[-1]):
         warn("The image joins passes from %s to %s side by side, so the map is not of one moment.", own[0], own[-1])
     return [note for note in notes if note]
+
+
+def _meet_on_area(first: Source, second: Source) -> bool:
+    common = first.grid.covering(second.grid).overlap(first.grid.window)
+    return first.area is None or bool(first.area.intersection(common.box).area)
 
 
 def _compare(first: Source, second: Source, a: Stamp | None, b: Stamp | None, shared: float) -> str | None:
@@ -76,7 +82,7 @@ def _differ(a: Stamp, b: Stamp) -> bool:
 
 def _refusal(first: Source, second: Source, reason: str) -> InputError:
     labels = [source.label for source in (first, second)]
-    if labels[0] == labels[1] and first.path:
+    if labels[0] == labels[1] and first.file:
         labels = [first.place, second.place]
     return InputError(
         f"{labels[0]} and {labels[1]} cover the same ground but are not one pass: {reason}. In a mosaic one would hide "
@@ -92,7 +98,7 @@ def _overlap(first: Source, second: Source, name: str) -> tuple[np.ndarray, np.n
     if 0 in common.shape:
         return None
     for across in (3, 10):
-        grids = [coarse.grid.part(window) for window in spread(common, across)]
+        grids = [coarse.grid.part(window) for window in spread(common, across, area=coarse.area)]
         a, b = (np.stack([side.read(grid)[side.names.index(name)] for grid in grids]) for side in (coarse, fine))
         both = np.isfinite(a) & np.isfinite(b)
         if both.sum() >= FEWEST_PIXELS:

@@ -14,7 +14,8 @@ from plumbmap.scenes.bands import is_unnamed, words
 from plumbmap.scenes.layers import Layer
 from plumbmap.scenes.plausibility import pooled
 from plumbmap.scenes.rasters import sibling
-from plumbmap.scenes.source import QualityMask, Source, spread
+from plumbmap.scenes.sampling import spread
+from plumbmap.scenes.source import QualityMask, Source
 
 POLARISATION_IN_NAME = re.compile(r"((?:.*[_-])?)(?:vv|vh|hh|hv)([_.-].*)", re.IGNORECASE)
 MASK_CODES = (0, 1, 2, 3, 255)
@@ -29,7 +30,7 @@ def with_masks(sources: Sequence[Source], *, is_radar: bool) -> tuple[list[Sourc
         return list(sources), []
     attached = [replace(source, masks=_masks_beside(source)) for source in sources]
     used = {mask.source.data for source in attached for mask in source.masks}
-    images = [source for source in attached if not (source.path and source.data in used)]
+    images = [source for source in attached if not (source.file and source.data in used)]
     apart = [source for source in images if len(source.layers) == 1 and _is_named_mask(source.layers[0])]
     images = [_with_own_masks(source) for source in images if source not in apart]
     for source in apart:
@@ -44,13 +45,15 @@ def with_masks(sources: Sequence[Source], *, is_radar: bool) -> tuple[list[Sourc
 def _mask(source: Source, layer: Layer, good: tuple[int, ...]) -> QualityMask:
     """A mask's nodata value is one of its codes."""
     codes = replace(layer, nodata=None, scale=1.0, offset=0.0, sample=None)
-    return QualityMask(replace(source, layers=(codes,), masks=(), fills=()), good)
+    return QualityMask(replace(source, layers=(codes,), masks=(), fills=(), area=None), good)
 
 
 def _masks_beside(source: Source) -> tuple[QualityMask, ...]:
     """The mask that a provider delivers with a polarisation's file. A suffix may have been added to either."""
+    if given := source.given_mask:
+        return (_mask(given, given.layers[0], _good_codes(source, given, given.layers[0])),)
     parts = POLARISATION_IN_NAME.fullmatch(source.label)
-    if not source.path or not parts or "::" in source.label or not source.of_kind("backscatter"):
+    if not source.file or not parts or "::" in source.label or not source.of_kind("backscatter"):
         return ()
     head, tail = parts.groups()
     product = providers.product_of(source)
@@ -80,7 +83,7 @@ def _is_validity(mask: Source, image: Source) -> bool:
 def _codes_on(image: Source, source: Source, layer: Layer) -> np.ndarray:
     """A sample of a mask's codes, where the image has values."""
     mask = _mask(source, layer, ()).source
-    windows = spread(image.grid, 6)
+    windows = spread(image.grid, 6, area=image.area)
     stored = image.stored(windows)[0]
     codes = np.stack([mask.read(image.grid.part(window), nearest=True)[0] for window in windows])
     return codes[np.isfinite(stored) & (stored != 0)]
@@ -124,7 +127,7 @@ def _good_codes(image: Source, source: Source, layer: Layer) -> tuple[int, ...]:
         return providers.NONZERO_IS_GOOD
     if _plain_name(layer) in providers.MASK_BANDS:
         return providers.MASK_BANDS[_plain_name(layer)]
-    product = providers.product_of(source)
+    product = providers.product_of(source) or providers.product_of(image)
     if product and product.good:
         return product.good
     codes = _codes_on(image, source, layer)

@@ -2,100 +2,85 @@
 
 from __future__ import annotations
 
-import glob
 import json
 import re
-import zipfile
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from plumbmap import vsi
+from plumbmap.addresses import ZIP, file_name, is_address, suffix
 from plumbmap.errors import InputError
-from plumbmap.files import split_layer
-from plumbmap.gdal import opened
 from plumbmap.grid import Grid
 from plumbmap.scenes.bands import COLOURS, Band, band_names, kind_of, polarisation, unnamed
 from plumbmap.scenes.layers import Evidence, Layer
+from plumbmap.scenes.locations import beside, locate, product_files
 from plumbmap.scenes.providers import NEEDED
+from plumbmap.scenes.raster_file import Location, RasterFile
 from plumbmap.scenes.source import TIME_AXIS, Source
+from plumbmap.stac_items import NEVER_JSON
 
-RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2", ".img")
 ZARR_MARKS = (".zgroup", ".zarray", "zarr.json")
 COORDINATES = ("lat", "lon", "latitude", "longitude")
-ZIP = "/vsizip/"
 ALPHA_SHARE = 0.9
+QUOTE = '"'
 
 
-def file_sources(image: str | Path) -> list[Source]:
-    """The rasters that a path stands for. ``FILE::VARIABLE`` picks one variable of a NetCDF or Zarr store."""
-    path, variable = (Path(image), None) if Path(image).exists() else split_layer(image)
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    if path.suffix.lower() == ".dim" and path.with_suffix(".data").is_dir():
-        path = path.with_suffix(".data")  # SNAP keeps the bands beside its header
-    path = path.absolute()
-    is_zarr = any((path / mark).exists() for mark in ZARR_MARKS)
-    if path.suffix.lower() == ".zip" or (path.is_dir() and not is_zarr):
-        return [open_raster(path if name.startswith(ZIP) else Path(name), name) for name in _product_files(path)]
-    with opened(path) as dataset:
-        if dataset.count and not variable:
-            return [_source(dataset, path, str(path))]
-        parts = [name for key, name in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
-    return _variables(path, parts or [str(path)], variable)
+def file_sources(name: str, part: str | None) -> list[Source]:
+    """The rasters that a path or one of GDAL's names stands for. ``part`` picks a variable, or a file of a zip."""
+    if name.startswith(ZIP) and suffix(name.rstrip("}")) == ".zip":
+        name = name.removeprefix(ZIP).rstrip("/").removeprefix("{").removesuffix("}")
+    if not is_address(name):
+        name = str(_delivered(Path(name)))
+    if suffix(name) == ".zip" or _is_folder(name):
+        return [_opened(location) for location in product_files(name, part)]
+    location = locate(name)
+    with location.open() as dataset:
+        if dataset.count and not part:
+            return [_source(dataset, location)]
+        parts = [text for key, text in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
+    return _variables(location, parts or [name], part)
 
 
-def open_raster(path: Path, name: str) -> Source:
-    """The raster that GDAL knows as ``name``, which lies in the file or folder ``path``."""
-    with opened(path, name) as dataset:
-        return _source(dataset, path, name)
+def open_raster(name: str) -> Source:
+    """The one raster at a path, or that GDAL knows by that name."""
+    return _opened(locate(name))
 
 
 def sibling(source: Source, start: str, end: str | None) -> Source | None:
     """The raster beside ``source`` whose name is ``start`` and ``end``; with any end, if that is None."""
-    assert source.path
-    if source.data.startswith(ZIP):
-        stem = f"{source.data.rpartition('/')[0]}/{start}"
-        names = [name for name in _zipped(source.path) if name.startswith(stem) and end in (None, name[len(stem) :])]
-    elif end is None:
-        names = sorted(map(str, source.path.parent.glob(f"{glob.escape(start)}*")))
-    else:
-        names = [str(path) for path in [source.path.with_name(start + end)] if path.is_file()]
-    found = next((name for name in names if name.lower().endswith(RASTER_SUFFIXES)), None)
-    return open_raster(source.path if found.startswith(ZIP) else Path(found), found) if found else None
+    assert source.file
+    found = beside(source.file.location, start, end)
+    return _opened(found) if found else None
 
 
-def _zipped(path: Path) -> list[str]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = archive.namelist()
-    except (OSError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read {path} as a zip: {error}. Download it again.") from error
-    return [f"{ZIP}{path.as_posix()}/{member}" for member in members]
+def _opened(location: Location) -> Source:
+    with location.open() as dataset:
+        return _source(dataset, location)
 
 
-def _product_files(path: Path) -> list[str]:
-    """GDAL's names for the polarisations in a folder or a zip, or for the only raster of a zip."""
-    names = [file.as_posix() for file in path.rglob("*")] if path.is_dir() else _zipped(path)
-    files = [PurePosixPath(name) for name in names]
-    rasters = {
-        name: file.stem
-        for name, file in zip(names, files)
-        if file.suffix.lower() in RASTER_SUFFIXES and not file.name.startswith(".")
-    }
-    found = sorted(name for name, stem in rasters.items() if polarisation(stem))
-    if found:
-        return found
-    if len(rasters) == 1 and not path.is_dir():
-        return list(rasters)
-    container = "folder" if path.is_dir() else "zip"
-    raise InputError(f"{path} is a {container} with no VV or VH raster in it. Name the image files themselves.")
+def _delivered(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.suffix.lower() == ".dim" and path.with_suffix(".data").is_dir():
+        path = path.with_suffix(".data")  # SNAP keeps the bands beside its header
+    return path.absolute()
 
 
-def _variables(path: Path, parts: list[str], wanted: str | None) -> list[Source]:
+def _is_folder(name: str) -> bool:
+    """Whether it is a folder of rasters, which a Zarr store is not."""
+    if not is_address(name):
+        return Path(name).is_dir() and not any((Path(name) / mark).exists() for mark in ZARR_MARKS)
+    if suffix(name) in NEVER_JSON or "?" in name:
+        return False
+    return name.endswith("/") or (not vsi.exists(name) and bool(vsi.listing(name)))
+
+
+def _variables(store: Location, parts: list[str], wanted: str | None) -> list[Source]:
     """The variable that is asked for, or else all that lie on the store's largest grid."""
-    rasters = [open_raster(path, part) for part in parts if _has_rows_and_columns(path, part)]
+    rasters = [_opened(replace(store, name=part)) for part in parts if _has_rows_and_columns(store.path, part)]
     sources = {_variable_name(source.data) or source.names[0]: source for source in rasters}
     if wanted is None:
         images = [source for name, source in sources.items() if name.lower() not in COORDINATES]
@@ -103,7 +88,7 @@ def _variables(path: Path, parts: list[str], wanted: str | None) -> list[Source]
         return [source for source in images if source.grid.shape == shape]
     chosen = [source for name, source in sources.items() if name.lower() == wanted.lower()]
     if not chosen:
-        raise InputError(f"{path.name} has no variable {wanted}. It has {', '.join(sources)}.")
+        raise InputError(f"{file_name(store.name)} has no variable {wanted}. It has {', '.join(sources)}.")
     return chosen
 
 
@@ -113,9 +98,10 @@ def _variable_name(name: str) -> str | None:
     return found[1] if found else None
 
 
-def _source(dataset: Any, path: Path, name: str) -> Source:
+def _source(dataset: Any, location: Location) -> Source:
+    name = location.name
     variable = _variable_name(name)
-    label = f"{path.name}::{variable}" if variable else PurePosixPath(name.replace("\\", "/")).name
+    label = f"{file_name(name.split(QUOTE)[1])}::{variable}" if variable else file_name(name)
     if dataset.transform.is_identity and (dataset.gcps[0] or dataset.rpcs):
         raise InputError(
             f"{label} is placed by control points only, as raw Sentinel-1 GRD is. {NEEDED} "
@@ -130,8 +116,10 @@ def _source(dataset: Any, path: Path, name: str) -> Source:
         tags[TIME_AXIS] = "time"
     grid = Grid(dataset.crs.to_wkt() if dataset.crs else None, dataset.transform, dataset.shape)
     is_lossy = dataset.driver == "JPEG" or "JPEG" in dataset.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "")
-    source = Source(name, grid, _layers(dataset, variable), label, path, tags, is_lossy=is_lossy)
-    return _without_alpha(source) if dataset.count > 1 and dataset.colorinterp[-1].name == "alpha" else source
+    has_alpha = dataset.count > 1 and dataset.colorinterp[-1].name == "alpha"
+    file = RasterFile.of(dataset, location)
+    layers = _layers(dataset, variable)
+    return Source(name, grid, layers, label, file, tags, dataset.count - 1 if has_alpha else None, is_lossy)
 
 
 def _layers(dataset: Any, variable: str | None) -> tuple[Layer, ...]:
@@ -181,15 +169,20 @@ def _only_zarr_array(dataset: Any) -> str | None:
     return next((name for name in names if kind_of(name) != "value"), None)
 
 
-def _has_rows_and_columns(path: Path, name: str) -> bool:
+def _has_rows_and_columns(path: Path | None, name: str) -> bool:
     """GDAL lists a Zarr store's coordinates and scalars too, and fails on the scalars."""
+    if path is None:
+        return True
     array = path / name.rpartition('":/')[2]
     headers = [header for header in (array / ".zarray", array / "zarr.json") if header.is_file()]
     return not headers or len(json.loads(headers[0].read_bytes())["shape"]) >= 2
 
 
-def _without_alpha(source: Source) -> Source:
+def without_alpha(source: Source) -> Source:
     """GDAL tags the fourth band of any byte image as alpha. A real alpha is nearly all clear or opaque."""
+    if source.alpha != source.layers[-1].index:
+        return source
+    source = replace(source, alpha=None)
     last = source.sample()[-1]
     values = last[np.isfinite(last)]
     if values.size and np.isin(values, (0, 255, 65535)).mean() < ALPHA_SHARE:

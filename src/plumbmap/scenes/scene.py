@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +10,20 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from plumbmap.errors import InputError
+from plumbmap.addresses import public
+from plumbmap.errors import InputError, OutsideAreaError
 from plumbmap.gdal import files_behind
+from plumbmap.geometry.area import Area
 from plumbmap.grid import Grid, Window
 from plumbmap.scenes.bands import ELEVATION, POLARISATIONS, Band, is_unnamed, kind_of, listed, polarisation, surface_of
 from plumbmap.scenes.layers import Layer
-from plumbmap.scenes.source import Source
+from plumbmap.scenes.raster_file import at_once
+from plumbmap.scenes.sampling import SQUARE_PX, around, spread
+from plumbmap.scenes.source import AreaOfInterest, Source
 
 BAREST_FIRST = ("dtm", ELEVATION, "dsm")
+SURROUNDINGS_PX = 512
+"""More than the reach of any network, and a multiple of its stride."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,10 @@ class Scene:
     notes: tuple[str, ...] = ()
     gain_db: float = 0.0
     """Taken from every value that is read, which levels a radar scene."""
+    area: shapely.Geometry = None
+    """The ground to be mapped, in the pixels of `grid`, beyond which it may reach. None for all."""
+    surroundings: Grid | None = None
+    """With an area: more of the lattice that `grid` was cut from, for what a network sees around the area."""
 
     @property
     def label(self) -> str:
@@ -58,16 +68,26 @@ class Scene:
         return list(dict.fromkeys(found))
 
     @property
+    def addresses(self) -> list[str]:
+        """Every remote raster that is read, without its token."""
+        return list(dict.fromkeys(public(part.data) for part in self._parts if part.file and not part.path))
+
+    @property
     def _parts(self) -> list[Source]:
         return [part for source in self.sources for part in (source, *(mask.source for mask in source.masks))]
 
-    def fingerprint(self) -> list[tuple[str | int, ...]] | None:
+    def fingerprint(self) -> list[tuple[object, ...]] | None:
         """Equal only while the data and their roles are unchanged. None for data in memory, which cannot say."""
-        if not all(part.path for part in self._parts):
+        versions = [part.file and part.file.location.version for part in self._parts if not part.path]
+        if not all(versions):
             return None
-        roles = [(source.data, layer.name, layer.index) for source in self.sources for layer in source.layers]
+        roles = [
+            (source.place, layer.name, layer.index, layer.nodata, layer.scale, layer.offset, layer.storage)
+            for source in self.sources
+            for layer in source.layers
+        ]
         states = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in self.files]
-        return [*roles, *states]
+        return [*roles, *states, tuple(versions)]
 
     def decisions(self) -> list[str]:
         """What was made of the files, and on what evidence, in sentences for the user."""
@@ -85,7 +105,41 @@ class Scene:
 
     def on(self, grid: Grid) -> Scene:
         """The same bands, read on another grid."""
-        return replace(self, grid=grid)
+        if self.area is None or grid == self.grid:
+            return replace(self, grid=grid)
+        near = shapely.segmentize(self.area, SURROUNDINGS_PX)
+        area = shapely.transform(near, lambda xy: grid.to_pixels(self.grid.from_pixels(xy, grid.crs), grid.crs))
+        return replace(self, grid=grid, area=shapely.make_valid(area, method="structure", keep_collapsed=False))
+
+    def within(self, area: AreaOfInterest) -> Scene:
+        """The same bands, on the window of this grid that holds the area."""
+        shape = area.on(self.grid, self.label)
+        inside = shape.intersection(self.grid.window.box)
+        if not inside.area:
+            raise OutsideAreaError(area.missing(self.grid, self.label))
+        if inside.area < 1:
+            raise OutsideAreaError(f"--area holds less than one pixel of {self.label}. Give a larger one.")
+        window = around(inside)
+        wider = window.grown(SURROUNDINGS_PX).snapped(SURROUNDINGS_PX).overlap(self.grid.window)
+        shape = shapely.transform(shape, lambda xy: xy - (window.col, window.row))
+        return replace(self, grid=self.grid.part(window), area=shape, surroundings=self.grid.part(wider))
+
+    def inside(self, window: Window) -> np.ndarray:
+        """Which pixels of a window lie in the area."""
+        return np.ones(window.shape, bool) if self.area is None else self._burner.read(window)
+
+    @cached_property
+    def _burner(self) -> Area:
+        return Area(shapely.get_parts(self.area))
+
+    def squares(self, across: int, size: int = SQUARE_PX) -> list[Window]:
+        """Windows spread over the ground that is to be mapped."""
+        return spread(self.grid, across, size, self.area)
+
+    def each(self, read: Callable[[Window], np.ndarray], windows: Sequence[Window]) -> list[np.ndarray]:
+        """What ``read`` makes of this scene in each window. Requests to a server are made side by side."""
+        is_remote = any(source.is_remote for source in self.sources)
+        return at_once(read, windows) if is_remote else [read(window) for window in windows]
 
     def read(self, window: Window) -> np.ndarray:
         """Float32 ``(band, row, col)``. A pixel that is missing in any of these bands is NaN in all."""

@@ -1,4 +1,4 @@
-"""One raster, on disk or in memory, read as physical values on any grid."""
+"""One raster, in a file or in memory, read as physical values on any grid."""
 
 from __future__ import annotations
 
@@ -9,19 +9,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import rasterio
 import rasterio.warp
+import shapely
 from rasterio.enums import MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning
 
+from plumbmap.addresses import readable
 from plumbmap.errors import InputError
-from plumbmap.gdal import opened
 from plumbmap.grid import Grid, Window, same_crs
 from plumbmap.scenes.backscatter import NOISE_REACH_PX
 from plumbmap.scenes.layers import Fill, Layer, decode
+from plumbmap.scenes.raster_file import RasterFile, Read, at_once
+from plumbmap.scenes.sampling import SQUARE_PX, spread
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # plain pictures are a supported input
 
@@ -30,12 +33,21 @@ TIME_AXIS = "plumbmap_time_axis"
 """The tag of a source whose bands are dates."""
 MAX_BANDS = 256
 MAX_SIDE = 2**24
-SQUARE_PX = 64
 SEARCH_TILE_PX = 1024
 SEARCH_TILES_ACROSS = 25
 """That covers all of a Sentinel-1 scene, and bounds the search of a vast, empty mosaic."""
 READ_WHOLE_BELOW = 2**22
 """Up to so many values, one read of everything is quicker than a read for each square."""
+
+
+class AreaOfInterest(Protocol):
+    """The ground that is to be read."""
+
+    def on(self, grid: Grid, label: str) -> shapely.Geometry: ...
+
+    def touches(self, lonlat: shapely.Geometry) -> bool: ...
+
+    def missing(self, grid: Grid, label: str) -> str: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,17 +68,20 @@ class QualityMask:
 class Source:
     """Layers of a raster that GDAL opens by the name ``data``, or of a sliceable ``(band, row, col)`` array."""
 
-    data: Any
+    data: Any = field(repr=False)
     grid: Grid
     layers: tuple[Layer, ...]
     label: str = "the array"
-    path: Path | None = None
-    """The file or folder on disk that holds it."""
+    file: RasterFile | None = None
     tags: dict[str, str] = field(default_factory=dict)
     alpha: int | None = None
     is_lossy: bool = False
     fills: tuple[Fill, ...] = ()
     masks: tuple[QualityMask, ...] = ()
+    given_mask: Source | None = None
+    """The mask that its STAC item lists, until that is one of `masks`."""
+    area: shapely.Geometry = None
+    """In its own pixels: the only ground from which samples are taken. None for all of it."""
 
     def __post_init__(self) -> None:
         grid = self.grid
@@ -87,7 +102,17 @@ class Source:
     @property
     def place(self) -> str:
         """The label with the folders above it, where product names and dates are often kept."""
-        return self.data.replace("\\", "/") if self.path else ""
+        return readable(self.data) if self.file else ""
+
+    @property
+    def path(self) -> Path | None:
+        """The file or folder on disk that holds it."""
+        return self.file.location.path if self.file else None
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether reading it waits for a server."""
+        return bool(self.file and self.file.is_remote)
 
     def of_kind(self, kind: str) -> list[Layer]:
         """The layers that hold bands of one kind."""
@@ -123,23 +148,29 @@ class Source:
         squares = self.squares(self.grid.window, across)
         return self.having(replace(layer, sample=own) for layer, own in zip(self.layers, squares))
 
-    def squares(self, area: Window, across: int) -> np.ndarray:
-        """Stored numbers in squares spread over ``area``. If those are all plain, it is searched for detail."""
-        squares = self.stored(spread(area, across))
-        if _shows_detail(squares) or max(area.shape) <= across * SQUARE_PX:
+    def squares(self, part: Window, across: int) -> np.ndarray:
+        """Stored numbers in squares spread over ``part``. If those are all plain, it is searched for detail."""
+        squares = self.stored(spread(part, across, area=self.area))
+        if _shows_detail(squares) or max(part.shape) <= across * SQUARE_PX:
             return squares
-        tiles = spread(area, SEARCH_TILES_ACROSS, SEARCH_TILE_PX)
+        tiles = spread(part, SEARCH_TILES_ACROSS, SEARCH_TILE_PX, self.area)
         with self._reader() as read:
             found = next((tile for tile in tiles if _shows_detail(read(tile))), None)
         return self.stored(spread(found, SEARCH_TILE_PX // SQUARE_PX)) if found else squares
 
     def stored(self, windows: list[Window]) -> np.ndarray:
         """Stored numbers in windows of one shape, as ``(layer, window, row, col)``; NaN where declared missing."""
+        if self.is_remote:
+            return np.stack(at_once(self._stored, windows), axis=1)
         with self._reader() as read:
-            if math.prod(self.grid.shape) * len(self.layers) > READ_WHOLE_BELOW:
+            if self.area is not None or math.prod(self.grid.shape) * len(self.layers) > READ_WHOLE_BELOW:
                 return np.stack([read(window) for window in windows], axis=1)
             whole = read(self.grid.window)
         return np.stack([window.cut(whole, self.grid.window) for window in windows], axis=1)
+
+    def _stored(self, window: Window) -> np.ndarray:
+        with self._reader() as read:
+            return read(window)
 
     def _resampled(self, grid: Grid, resampling: Resampling) -> np.ndarray:
         values = np.full((len(self.layers), *grid.shape), np.nan, np.float32)
@@ -180,18 +211,17 @@ class Source:
         return window.cut(values, outer)
 
     def _physical(self, window: Window) -> np.ndarray:
-        with self._reader() as read:
-            values = read(window)
+        values = self._stored(window)
         decode(values, self.layers, self.fills)
         return values
 
     @contextmanager
     def _reader(self) -> Iterator[Callable[[Window], np.ndarray]]:
-        if self.path is None:
+        if self.file is None:
             yield self._from_array
         else:
-            with opened(self.path, self.data) as dataset:
-                yield partial(self._from_dataset, dataset)
+            with self.file.reader() as read:
+                yield partial(self._from_file, read)
 
     def _from_array(self, window: Window) -> np.ndarray:
         part = window.cut(self.data, self.grid.window)[[layer.index for layer in self.layers]]
@@ -202,22 +232,21 @@ class Source:
             values[np.ma.getmaskarray(part)] = np.nan
         return values
 
-    def _from_dataset(self, dataset: Any, window: Window) -> np.ndarray:
-        where = ((window.row, window.row + window.height), (window.col, window.col + window.width))
+    def _from_file(self, read: Read, window: Window) -> np.ndarray:
+        assert self.file
         numbers = [layer.index + 1 for layer in self.layers]
         if len({layer.dtype for layer in self.layers}) == 1:
-            values = _as_floats(dataset.read(numbers, window=where), self.layers)
+            values = _as_floats(read(numbers, window), self.layers)
         else:  # rasterio reads one type at a time
-            parts = [_as_floats(dataset.read([layer.index + 1], window=where), [layer]) for layer in self.layers]
-            values = np.concatenate(parts)
+            values = np.concatenate([_as_floats(read([layer.index + 1], window), [layer]) for layer in self.layers])
         if self.alpha is not None:
-            np.copyto(values, np.nan, where=dataset.read(self.alpha + 1, window=where) == 0)
-        flags = dataset.mask_flag_enums
+            np.copyto(values, np.nan, where=read([self.alpha + 1], window) == 0)
+        flags = self.file.mask_flags
         if flags[numbers[0] - 1] == [MaskFlags.per_dataset]:
-            np.copyto(values, np.nan, where=dataset.read_masks(numbers[0], window=where) == 0)
+            np.copyto(values, np.nan, where=read([-numbers[0]], window) == 0)
         for band, number in zip(values, numbers):
             if not flags[number - 1]:  # GDAL's sign for a mask of this band's own
-                np.copyto(band, np.nan, where=dataset.read_masks(number, window=where) == 0)
+                np.copyto(band, np.nan, where=read([-number], window)[0] == 0)
         return values
 
 
@@ -235,11 +264,3 @@ def _shows_detail(values: np.ndarray) -> bool:
     """Whether neighbouring pixels ever differ."""
     with np.errstate(invalid="ignore", over="ignore"):
         return bool((np.abs(np.diff(values, axis=-1)) > 0).any())
-
-
-def spread(area: Grid | Window, across: int, size: int = SQUARE_PX) -> list[Window]:
-    """Up to ``across`` by ``across`` squares, evenly spaced."""
-    whole = area.window if isinstance(area, Grid) else area
-    height, width = (min(side, size) for side in whole.shape)
-    rows, cols = (np.linspace(0, max(side - size, 0), min(across, math.ceil(side / size))) for side in whole.shape)
-    return [Window(whole.row + int(row), whole.col + int(col), height, width) for row in rows for col in cols]
