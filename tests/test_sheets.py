@@ -6,23 +6,22 @@ import sys
 
 import matplotlib as mpl
 import numpy as np
+import pypdfium2
 import pytest
 from common import CRS, PLACE
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
-from matplotlib.figure import Figure
-from matplotlib.text import Text
 from PIL import Image
 
 import plumbmap
 from plumbmap import formatting, notices
 from plumbmap.report.charts import chart
-from plumbmap.report.drawing import own_style
 from plumbmap.report.html import Section, write_page
 from plumbmap.report.sheets import printing
-from plumbmap.report.sheets.fonts import Fonts
-from plumbmap.report.sheets.page import Page
+from plumbmap.report.sheets.fonts import Fonts, Lettering
+from plumbmap.report.sheets.page import DPI, Page
+from plumbmap.report.sheets.saving import save
 
 THAI = "\N{THAI CHARACTER KO KAI}"
 ROUNDS = [{"round": 1, "loss": 0.5}, {"round": 2, "loss": None}, {"round": 3, "loss": 0.25}]
@@ -50,24 +49,13 @@ def printed(sheet, warnings, folder):
 
 
 @pytest.mark.parametrize(("count", "pages"), [(6, 1), (25, 2)])
-def test_the_map_shows_every_warning_in_full(sheet, count, pages, tmp_path, monkeypatch, field_map_only):
+def test_the_map_shows_every_warning_in_full(sheet, count, pages, tmp_path, field_map_only):
     warnings = [f"Warning {i} about {'S1A_IW_GRDH_' * 5}.tif " + "goes on and on " * 8 for i in range(count)]
-    on_paper = []
-    save = Figure.savefig
-
-    def reading_save(figure, *arguments, **options):
-        for text in figure.findobj(Text):
-            if text.get_color() == printing.WARNING_COLOUR:
-                box = text.get_window_extent()
-                assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
-                assert not any(box.overlaps(frame.bbox) for frame in figure.axes[1:])
-                on_paper.extend(text.get_text().split())
-        save(figure, *arguments, **options)
-
-    monkeypatch.setattr(Figure, "savefig", reading_save)
-    height, width, _ = printed(sheet, warnings, tmp_path).shape
-    words = " ".join(on_paper).replace(f"The {count} warnings continue on the next page. ", "")
-    assert all(warning.strip() in words for warning in warnings)
+    height, width = printed(sheet, warnings, tmp_path).shape
+    with pypdfium2.PdfDocument(tmp_path / "map.pdf") as pdf:
+        on_paper = " ".join(" ".join(page.get_textpage().get_text_bounded().split()) for page in pdf)
+    assert all(f"Warning {i} about {'S1A_IW_GRDH_' * 5}.tif" in on_paper for i in range(count))
+    assert on_paper.count("goes") == 8 * count
     assert height / width == pytest.approx(pages * 210 / 297, rel=0.01)
 
 
@@ -108,12 +96,13 @@ def test_a_font_installed_later_is_found_and_used(tmp_path, monkeypatch):
     monkeypatch.setattr(font_manager.fontManager, "ttflist", list(font_manager.fontManager.ttflist))
     fonts = Fonts.covering([f"Zone {THAI}"])
     assert not fonts.lacking
-    with own_style(fonts.style):
-        page = Page(fonts)
-        page.text(50, 50, THAI, size=72, weight="bold")
-        page.figure.savefig(tmp_path / "page.png", dpi=50)
-    inked = np.asarray(Image.open(tmp_path / "page.png").convert("L")) < 128
-    assert inked.sum() == pytest.approx(45**2, rel=0.1)
+    page = Page(fonts)
+    page.text(50, 50, THAI, Lettering(72, is_bold=True))
+    save([page], tmp_path / "page", "Title")
+    with pypdfium2.PdfDocument(tmp_path / "page.pdf") as pdf:
+        from_pdf = pdf[0].render(scale=DPI / 72).to_pil()
+    for image in (Image.open(tmp_path / "page.png"), from_pdf):
+        assert (np.asarray(image.convert("L")) < 128).sum() == pytest.approx((0.9 * DPI) ** 2, rel=0.05)
 
 
 def test_without_a_font_a_warning_names_it(monkeypatch):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -63,13 +63,32 @@ class Overview:
             page[row : row + part.shape[0], col : col + part.shape[1]] = part
         if self.step == 1:
             return
-        rows, cols = _channel_pixels((extent > DRY) & (extent <= NORMAL), self.step)
+        rows, cols = _channel_pixels(_is_water(extent), self.step)
         cell_rows = (rows + window.row) // self.step
         cell_cols = (cols + window.col) // self.step
-        missed = np.flatnonzero(self.extent[cell_rows, cell_cols] == DRY)
-        wettest_last = missed[np.argsort(extent[rows[missed], cols[missed]], kind="stable")]
-        for page, tile in ((self.extent, extent), (self.confidence, confidence)):
-            page[cell_rows[wettest_last], cell_cols[wettest_last]] = tile[rows[wettest_last], cols[wettest_last]]
+        self._wet(cell_rows, cell_cols, extent[rows, cols], confidence[rows, cols])
+
+    def with_wider_channels(self) -> Overview:
+        """Each lone channel one cell wider, for print on which a cell is too fine to see."""
+        wider = replace(self, extent=self.extent.copy(), confidence=self.confidence.copy())
+        rows, cols = _channel_pixels(_is_water(self.extent), 2)
+        next_rows = np.minimum(rows + 1, self.extent.shape[0] - 1)
+        next_cols = np.minimum(cols + 1, self.extent.shape[1] - 1)
+        for to_rows, to_cols in ((next_rows, cols), (rows, next_cols)):
+            wider._wet(to_rows, to_cols, self.extent[rows, cols], self.confidence[rows, cols])
+        return wider
+
+    def _wet(self, rows: np.ndarray, cols: np.ndarray, extent: np.ndarray, confidence: np.ndarray) -> None:
+        """Give dry cells these values. Of several for one cell, the highest code stays."""
+        dry = np.flatnonzero(self.extent[rows, cols] == DRY)
+        highest_last = dry[np.argsort(extent[dry], kind="stable")]
+        cells = rows[highest_last], cols[highest_last]
+        self.extent[cells] = extent[highest_last]
+        self.confidence[cells] = confidence[highest_last]
+
+
+def _is_water(extent: np.ndarray) -> np.ndarray:
+    return (extent > DRY) & (extent <= NORMAL)
 
 
 def _channel_pixels(wet: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:

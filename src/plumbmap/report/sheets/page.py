@@ -1,23 +1,28 @@
-"""An A4 page to write on, in millimetres from its lower left corner."""
+"""An A4 page as a list of marks, in millimetres from its lower left corner.
+
+Matplotlib's axes and artists cost far more than the drawing itself, so marks go straight to its renderers.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-from rich.console import Console
-from rich.text import Text
+import numpy as np
+import shapely
+from affine import Affine
+from matplotlib.path import Path
+from PIL import Image
 
-from plumbmap.report.sheets.fonts import Fonts
+from plumbmap.geometry.shapes import simple_parts
+from plumbmap.report.sheets.fonts import Fonts, Lettering
 
 WIDTH_MM = 297
 HEIGHT_MM = 210
 MM_PER_INCH = 25.4
 DPI = 170
-SMALL_PT = 6
-SMALL_LINE_MM = 2.8
+ALIGNMENTS = {"left": 0, "centre": 0.5, "right": 1}
+"""The share of a text that lies before its anchor."""
 
 
 class Box(NamedTuple):
@@ -28,39 +33,114 @@ class Box(NamedTuple):
     width: float
     height: float
 
+    @property
+    def right(self) -> float:
+        """The x of its right edge."""
+        return self.left + self.width
 
+    @property
+    def top(self) -> float:
+        """The y of its upper edge."""
+        return self.bottom + self.height
+
+    @property
+    def centre(self) -> np.ndarray:
+        """As (x, y)."""
+        return np.array([self.left + self.width / 2, self.bottom + self.height / 2])
+
+    @property
+    def polygon(self) -> shapely.Polygon:
+        """For Shapely."""
+        return shapely.box(self.left, self.bottom, self.right, self.top)
+
+    @property
+    def path(self) -> Path:
+        """For drawing."""
+        return Path(shapely.get_coordinates(self.polygon), closed=True)
+
+
+class Pen(NamedTuple):
+    """How a path is drawn. Lengths are millimetres."""
+
+    colour: str | None
+    width: float = 0.15
+    fill: str | None = None
+    dashes: tuple[float, ...] = ()
+    opacity: float = 1
+    is_round: bool = False
+    """Whether ends and bends are. Such a pen draws a segment without length as a dot."""
+
+
+class Shape(NamedTuple):
+    """A path, shown only inside ``clip`` if there is one."""
+
+    path: Path
+    pen: Pen
+    clip: Box | None = None
+
+
+class Writing(NamedTuple):
+    """One line from the left end of its baseline, turned anticlockwise by ``angle`` degrees."""
+
+    x: float
+    y: float
+    text: str
+    lettering: Lettering
+    angle: float = 0
+
+
+class Picture(NamedTuple):
+    """An image whose (column, row) coordinates ``to_page`` places, shown only inside ``clip``."""
+
+    image: Image.Image
+    to_page: Affine
+    clip: Box
+
+
+Mark = Shape | Writing | Picture
+
+
+@dataclass
 class Page:
-    """Make it, draw on it and save it inside one `own_style`."""
+    """Later marks cover earlier ones."""
 
-    def __init__(self, fonts: Fonts) -> None:
-        self.fonts = fonts
-        self.figure = Figure(figsize=(WIDTH_MM / MM_PER_INCH, HEIGHT_MM / MM_PER_INCH), dpi=DPI)
-        self.axes = self.frame(Box(0, 0, WIDTH_MM, HEIGHT_MM))
-        self.axes.set(xlim=(0, WIDTH_MM), ylim=(0, HEIGHT_MM))
-        self.axes.set_axis_off()
+    fonts: Fonts
+    marks: list[Mark] = field(default_factory=list)
 
-    def frame(self, box: Box) -> Axes:
-        """New axes that fill the box."""
-        shares = (box.left / WIDTH_MM, box.bottom / HEIGHT_MM, box.width / WIDTH_MM, box.height / HEIGHT_MM)
-        return self.figure.add_axes(shares)
+    def text(
+        self, x: float, y: float, text: str, lettering: Lettering, align: Literal["left", "centre", "right"] = "left"
+    ) -> None:
+        """One level line, with its baseline at ``y``."""
+        if printable := self.fonts.printable(text):
+            before = ALIGNMENTS[align] * self.fonts.width(printable, lettering) if align != "left" else 0
+            self.marks.append(Writing(x - before, y, printable, lettering))
 
-    def text(self, x: float, y: float, text: str, **style: Any) -> None:
-        """One line, with its baseline at ``y``."""
-        self.axes.text(x, y, self.fonts.printable(text), **style)
-
-    def rectangle(self, box: Box, **style: Any) -> None:
-        """Takes the style of a Matplotlib patch."""
-        self.axes.add_patch(Rectangle((box.left, box.bottom), box.width, box.height, **style))
+    def draw(self, path: Path, *pens: Pen, clip: Box | None = None) -> None:
+        """With each pen in turn, so that the first can be a casing."""
+        if len(path):
+            self.marks.extend(Shape(path, pen, clip) for pen in pens)
 
 
-def shortened(text: str, columns: int) -> str:
-    """Cut to a width in which an East Asian character counts twice."""
-    line = Text(text)
-    line.truncate(columns, overflow="ellipsis")
-    return line.plain
+def path_of(shapes: np.ndarray | shapely.Geometry) -> Path:
+    """Lines, and the rings of polygons, as one path."""
+    shapes = np.atleast_1d(shapes)
+    has_parts = shapely.get_type_id(shapes) > shapely.GeometryType.POLYGON
+    parts = np.concatenate([shapes[~has_parts], simple_parts(shapes[has_parts])[0]])  # splitting copies a shape
+    is_polygon = shapely.get_dimensions(parts) == 2
+    rings = shapely.get_rings(shapely.orient_polygons(parts[is_polygon]))
+    xy, owner = shapely.get_coordinates(np.concatenate([parts[~is_polygon], rings]), return_index=True)
+    return Path(xy, np.where(np.diff(owner, prepend=-1) > 0, Path.MOVETO, Path.LINETO))
 
 
-def wrapped(text: str, columns: int) -> list[str]:
-    """All of the text, in lines of such a width."""
-    lines = Text(" ".join(text.split())).wrap(Console(), columns, overflow="fold")
-    return [line.plain.rstrip() for line in lines]
+def stamped(places: np.ndarray, outline: np.ndarray) -> Path:
+    """The same outline, given by its points around (0, 0), at each place."""
+    return strokes(places[:, None] + outline)
+
+
+def strokes(points: np.ndarray) -> Path:
+    """A line for each row of a ``(line, point, 2)`` array."""
+    codes = np.full(points.shape[:2], Path.LINETO)
+    codes[:, 0] = Path.MOVETO
+    path = Path(points.reshape(-1, 2), codes.ravel())
+    path.should_simplify = False  # which would drop the dots
+    return path

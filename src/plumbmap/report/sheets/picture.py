@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
+import shapely
+from affine import Affine
 from PIL import Image
 from scipy import ndimage
 
 from plumbmap.codes import EXCLUDED, LIKELY, NODATA, NORMAL, POSSIBLE, SURE
+from plumbmap.grid import Window, apply
 from plumbmap.products.overview import Overview
 from plumbmap.report.palette import EXTENT, percentiles, rgb, stretched
+from plumbmap.report.sheets import inks
+from plumbmap.report.sheets.frame import Frame
+from plumbmap.report.sheets.page import Box, Page, Pen, Picture, strokes
 
-DARKEST_GROUND = 168
-"""The image is kept pale, so that even in grey print every symbol is darker than the darkest ground."""
-GROUND_RANGE = 84
-FULL_COLOUR_GROUND = 222
-"""Darker ground shows faintly through a colour, so that a reader can still find their place."""
-SHADE_POWER = 1.3
-SMALLEST_SIDE_PX = 900
-"""A smaller scene is enlarged, so that its patterns are as fine as a large one's."""
-PERIODS_ACROSS = 120
-SHORTEST_PERIOD_PX = 5
-DOT_GREY = 40
-STRIPE_GREY = 70
-DOTS = "...."
-LEVEL_LINES = "----"
-DIAGONAL_LINES = "////"
+Pattern = Literal["level", "upright", "diagonal"]
+Sampler = Callable[[Affine, tuple[int, int]], np.ndarray]
+"""Takes a lattice's transform to the page, and its width and height. Gives a mask of the lattice."""
+ANGLES = {"level": 0, "upright": 90, "diagonal": 45}
+PATTERN_PEN = Pen(inks.PATTERN, 0.15)
+PATTERN_SPACING_MM = 1.2
+PATTERN_STEP_MM = 0.3
+"""A pattern's lines follow the outline of its ground this closely."""
+COARSEST_DETAIL_MM = 0.2
+FINEST_CHANNEL_MM = 0.16
+TRUE_WIDTH_PX = 1000
+"""Up to this size, a scene is drawn pixel for pixel."""
 
 
 class Symbol(NamedTuple):
@@ -34,22 +39,25 @@ class Symbol(NamedTuple):
 
     label: str
     colour: str | None
-    hatch: str = ""
+    pattern: Pattern | None = None
 
 
 Painted = list[tuple[Symbol, np.ndarray]]
-"""Each symbol with the pixels that it covers."""
+"""Each symbol with the cells that it covers."""
 
 
 def extent_symbols(overview: Overview, subject: str) -> Painted:
-    """For the field: the minimum and the maximum extent."""
-    minimum = Symbol(f"Minimum {subject.lower()} extent: near certain", EXTENT[SURE])
-    maximum = Symbol(f"Maximum {subject.lower()} extent: possible", "#4a9fe0")
-    return [(minimum, overview.extent == SURE), (maximum, np.isin(overview.extent, (POSSIBLE, LIKELY)))]
+    """For the field: the three extents."""
+    labels = {
+        SURE: f"Minimum {subject.lower()} extent: near certain",
+        LIKELY: "Best estimate: adds what is likely",
+        POSSIBLE: "Maximum: adds what is possible",
+    }
+    return [(Symbol(label, EXTENT[code]), overview.extent == code) for code, label in labels.items()]
 
 
 def confidence_symbols(overview: Overview, subject: str) -> Painted:
-    """For coordinators. Doubtful dry ground is dotted, which tells it from water in grey print."""
+    """For coordinators. Doubtful dry ground has upright lines, which tell it from water in grey print."""
     found = (overview.extent == LIKELY) | (overview.extent == SURE)
     absent = overview.extent < LIKELY
     high = overview.confidence >= 90
@@ -59,62 +67,106 @@ def confidence_symbols(overview: Overview, subject: str) -> Painted:
         (Symbol(f"{subject}, confidence 90% or more", EXTENT[SURE]), found & high),
         (Symbol(f"{subject}, 70 to 89%", EXTENT[LIKELY]), found & middle),
         (Symbol(f"{subject}, below 70%", EXTENT[POSSIBLE]), found & low),
+        (Symbol("Absent, below 70%", inks.MUCH_DOUBT, "upright"), absent & low),
+        (Symbol("Absent, 70 to 89%", inks.SOME_DOUBT, "upright"), absent & middle),
         (Symbol("Absent, 90% or more (image shows)", None), absent & high),
-        (Symbol("Absent, 70 to 89%", "#fdf0a6", DOTS), absent & middle),
-        (Symbol("Absent, below 70%", "#f08a24", DOTS), absent & low),
     ]
 
 
 def mask_symbols(overview: Overview) -> Painted:
-    """Normal water, where there is any, and ground that was not observed."""
+    """Normal water, where there is any, and last the ground that was not observed."""
     normal = overview.extent == NORMAL
-    symbols = [(Symbol("Normal water", "#8fd0c4", LEVEL_LINES), normal)] if normal.any() else []
-    unobserved = Symbol("Not observed, or cannot be told", "#ffffff", DIAGONAL_LINES)
+    symbols = [(Symbol("Normal water", inks.NORMAL_WATER, "level"), normal)] if normal.any() else []
+    unobserved = Symbol("Not observed, or cannot be told", inks.WHITE, "diagonal")
     return [*symbols, (unobserved, overview.extent >= EXCLUDED)]
 
 
+def legible(overview: Overview, frame: Frame) -> Overview:
+    """With channels wide enough to print."""
+    cell_mm = overview.step * overview.grid.pixel_size / frame.metres_per_mm
+    is_large = max(overview.grid.shape) > TRUE_WIDTH_PX
+    return overview.with_wider_channels() if is_large and cell_mm < FINEST_CHANNEL_MM else overview
+
+
 def pale_ground(backdrop: np.ndarray) -> np.ndarray:
-    """The image in pale greys, smoothed a little against speckle."""
+    """The image as places in GROUND_GREYS, smoothed a little against speckle."""
     brightness = stretched(np.arange(256), percentiles(backdrop[backdrop != NODATA])).astype(np.float32)
     brightness[NODATA] = 0.6
-    return (DARKEST_GROUND + GROUND_RANGE * ndimage.uniform_filter(brightness[backdrop], 2)).astype(np.uint8)
+    smooth = ndimage.uniform_filter(brightness[backdrop], 3)
+    return (smooth * (len(inks.GROUND_GREYS) - 1)).round().astype(np.uint8)
 
 
 def paint(ground: np.ndarray, symbols: Painted) -> Image.Image:
-    """Each pixel takes an ink, which is a colour for every grey of the ground, so one look-up paints them all."""
-    zoom = max(SMALLEST_SIDE_PX // max(ground.shape), 1)
-    ground = _enlarged(ground, zoom)
-    greys = np.arange(256).repeat(3).reshape(256, 3)
-    inks = [greys]
-    ink_numbers = np.zeros(ground.shape, np.uint16)
-
-    def add(where: np.ndarray, ink: np.ndarray | int) -> None:
-        np.putmask(ink_numbers, where, len(inks))
-        inks.append(np.broadcast_to(ink, greys.shape))
-
-    shade = np.minimum(greys / FULL_COLOUR_GROUND, 1) ** SHADE_POWER
+    """An image with a palette: the greys of the ground, then a colour for each symbol."""
+    numbers = ground.copy()
+    colours = [(grey, grey, grey) for grey in inks.GROUND_GREYS]
     for symbol, where in symbols:
-        if symbol.colour is None:
-            continue
-        covered = _enlarged(where, zoom)
-        colour = np.array(rgb(symbol.colour))
-        striped = symbol.hatch in (LEVEL_LINES, DIAGONAL_LINES)
-        add(covered, colour if striped else colour * shade)
-        if symbol.hatch:
-            add(covered & _pattern(symbol.hatch, *ground.shape), STRIPE_GREY if striped else DOT_GREY)
-    table = np.concatenate(inks).astype(np.uint8)
-    return Image.fromarray(table.take(256 * ink_numbers + ground, 0))
+        if symbol.colour:
+            np.putmask(numbers, where, len(colours))
+            colours.append(rgb(symbol.colour))
+    return _with_palette(numbers, colours)
 
 
-def _enlarged(array: np.ndarray, zoom: int) -> np.ndarray:
-    return array.repeat(zoom, 0).repeat(zoom, 1) if zoom > 1 else array
+def _with_palette(numbers: np.ndarray, colours: Sequence[Sequence[int]]) -> Image.Image:
+    image = Image.fromarray(numbers)
+    image.putpalette(np.array(colours, np.uint8).tobytes())
+    return image
 
 
-def _pattern(hatch: str, height: int, width: int) -> np.ndarray:
-    period = max(max(height, width) // PERIODS_ACROSS, SHORTEST_PERIOD_PX)
-    rows = np.arange(height, dtype=np.int16)[:, None]
-    cols = np.arange(width, dtype=np.int16)
-    if hatch == DOTS:
-        return (rows % period < period / 4) & (cols % period < period / 4)
-    across = rows if hatch == LEVEL_LINES else rows + cols
-    return across % period < period / 5
+def _cells_to_page(frame: Frame, overview: Overview) -> Affine:
+    """Places an overview, which may be of a part of the frame's grid."""
+    return frame.to_page @ ~frame.grid.transform @ overview.grid.transform @ Affine.scale(overview.step)
+
+
+def draw_picture(
+    page: Page, frame: Frame, overview: Overview, image: Image.Image, symbols: Painted, detail: np.ndarray
+) -> None:
+    """The part of the image that the frame shows, and the patterns over it. The last symbol also lies beyond it.
+
+    ``detail`` holds points of the page to darken, where they hide no colour.
+    """
+    to_page = _cells_to_page(frame, overview)
+    all_cells = Window(0, 0, *overview.extent.shape)
+    shown = Window.around(apply(~to_page, shapely.get_coordinates(frame.box.polygon))).overlap(all_cells)
+    part = image.crop(shown.box.bounds)
+    picture = Picture(part, to_page @ Affine.translation(shown.col, shown.row), frame.box)
+    page.marks.append(_with_detail(picture, detail) if len(detail) else picture)
+    for symbol, where in symbols:
+        is_last = symbol is symbols[-1][0]
+        if symbol.pattern and (is_last or where.any()):
+            draw_pattern(page, frame.box, symbol.pattern, _sampler(where, to_page, beyond=is_last))
+
+
+def _with_detail(picture: Picture, detail: np.ndarray) -> Picture:
+    """Enlarged, if its pixels are coarser than the detail."""
+    zoom = math.ceil(math.sqrt(abs(picture.to_page.determinant)) / COARSEST_DETAIL_MM)
+    numbers = np.asarray(picture.image).repeat(zoom, 0).repeat(zoom, 1)
+    to_page = picture.to_page @ Affine.scale(1 / zoom)
+    pixels = np.floor(apply(~to_page, detail)).astype(int)
+    cols, rows = pixels[((pixels >= 0) & (pixels < numbers.shape[::-1])).all(1)].T
+    colours = np.reshape(picture.image.getpalette() or [], (-1, 3))
+    is_grey = np.ptp(colours, axis=1) == 0
+    under = numbers[rows, cols]
+    numbers[rows, cols] = np.where(is_grey[under], len(colours), under)
+    return Picture(_with_palette(numbers, [*colours, rgb(inks.DETAIL)]), to_page, picture.clip)
+
+
+def draw_pattern(page: Page, box: Box, pattern: Pattern, covers: Sampler | None = None) -> None:
+    """Lines over the box, as fine at any scale, or over the part of it that ``covers`` gives."""
+    turn = Affine.translation(*box.centre) @ Affine.rotation(ANGLES[pattern])
+    reach = np.abs(apply(~turn, shapely.get_coordinates(box.polygon))).max(0)
+    lattice = turn @ Affine.translation(*-reach) @ Affine.scale(PATTERN_STEP_MM, PATTERN_SPACING_MM)
+    size = math.ceil(2 * reach[0] / PATTERN_STEP_MM), math.ceil(2 * reach[1] / PATTERN_SPACING_MM)
+    covered = covers(lattice, size) if covers else np.ones(size[::-1], bool)
+    lines, steps = np.nonzero(np.diff(covered, axis=1, prepend=False, append=False))
+    ends = apply(lattice, np.column_stack([steps, lines + 0.5]))
+    page.draw(strokes(ends.reshape(-1, 2, 2)), PATTERN_PEN, clip=box)
+
+
+def _sampler(where: np.ndarray, to_page: Affine, beyond: bool) -> Sampler:
+    def covers(lattice: Affine, size: tuple[int, int]) -> np.ndarray:
+        mask = Image.fromarray(where.view(np.uint8))
+        to_cells = ~to_page @ lattice
+        return np.asarray(mask.transform(size, Image.Transform.AFFINE, to_cells[:6], fillcolor=int(beyond))) > 0
+
+    return covers

@@ -1,0 +1,86 @@
+"""A small map of where a sheet lies: in the image, among the zones, and on the globe's grid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+
+from plumbmap.grid import Grid
+from plumbmap.io.placement import MARGIN_PX
+from plumbmap.report.palette import AFFECTED, BOUNDARY
+from plumbmap.report.sheets import looks
+from plumbmap.report.sheets.content import Sheet
+from plumbmap.report.sheets.coordinates import EDGE_PEN, degrees_text, draw_degrees
+from plumbmap.report.sheets.fonts import Lettering
+from plumbmap.report.sheets.frame import Frame
+from plumbmap.report.sheets.inks import GROUND, PATTERN, WHITE
+from plumbmap.report.sheets.overlay import borders
+from plumbmap.report.sheets.page import Box, Page, Pen, path_of, stamped
+
+WIDTH_MM = 40
+MARGIN = 0.08
+"""Around what is shown, as a share of its size."""
+TICK_SPACING_MM = 13
+SMALLEST_SHEET_MM = 1.6
+FINEST_DETAIL_MM = 0.1
+IMAGE_PEN = Pen(PATTERN, 0.15, fill=GROUND)
+ZONE_PEN = Pen(BOUNDARY, 0.15)
+OWN_ZONE_PEN = Pen(None, fill=BOUNDARY, opacity=0.5)
+SHEET_PENS = (Pen(WHITE, 0.9), Pen(AFFECTED, 0.5))
+LETTERING = Lettering(6.5)
+LINE_MM = 3.3
+CENTRE_DECIMALS = 4
+"""Of a degree: 11 m."""
+
+
+def draw_locator(page: Page, room: Box, sheet: Sheet, frames: Sequence[Frame]) -> None:
+    """The map at the left of ``room``, and its key and the sheet's centre at the right."""
+    grid = frames[0].grid
+    image = sheet.image_outline or grid.window.box
+    views = shapely.union_all([frame.view for frame in frames])
+    zones = sheet.zones.area.shapes
+    frame = Frame.around(_shown(grid, image, views, zones), grid, room._replace(width=WIDTH_MM))
+    page.draw(path_of(frame.placed(image)), IMAGE_PEN, clip=frame.box)
+    if sheet.zone is not None:
+        page.draw(path_of(frame.placed(sheet.focus)), OWN_ZONE_PEN, clip=frame.box)
+    outlines = shapely.clip_by_rect(shapely.boundary(zones), *_reach(grid).bounds)
+    page.draw(borders(shapely.simplify(frame.placed(outlines), FINEST_DETAIL_MM)), ZONE_PEN, clip=frame.box)
+    outline = frame.placed(views)
+    least = outline.centroid.buffer(SMALLEST_SHEET_MM / 2, cap_style="square")
+    page.draw(path_of((outline | least).envelope), *SHEET_PENS, clip=frame.box)
+    page.draw(frame.box.path, EDGE_PEN)
+
+    entries: list[tuple[str, tuple[Pen, ...]]] = [("This sheet", SHEET_PENS), ("Image", (IMAGE_PEN,))]
+    if len(zones):
+        entries.append(("Zones", (ZONE_PEN,)))
+    x = frame.box.right + 7
+    y = room.top
+    for label, pens in entries:
+        y -= LINE_MM
+        page.draw(stamped(np.array([(x + 1.2, y + 0.8)]), 1.5 * looks.SQUARE), *pens)
+        page.text(x + 4, y, label, LETTERING)
+    if grid.on_earth:
+        draw_degrees(page, frame, TICK_SPACING_MM)
+        longitude, latitude = frame.degrees(shapely.get_coordinates(outline.centroid))[0]
+        lines = [
+            "Sheet centre",
+            degrees_text(latitude, 1, CENTRE_DECIMALS),
+            degrees_text(longitude, 0, CENTRE_DECIMALS),
+        ]
+        for number, line in enumerate(lines):
+            page.text(x, y - (number + 2) * LINE_MM, line, LETTERING._replace(is_bold=not number))
+
+
+def _reach(grid: Grid) -> shapely.Polygon:
+    """Zones are true this far."""
+    return grid.window.grown(MARGIN_PX).box
+
+
+def _shown(grid: Grid, image: shapely.Geometry, views: shapely.Geometry, zones: np.ndarray) -> np.ndarray:
+    """Points in pixels around the image, the sheet, and the zones that it touches."""
+    touched = shapely.clip_by_rect(zones[shapely.intersects(zones, views)], *_reach(grid).bounds)
+    bounds = shapely.total_bounds([image, views, *touched]).reshape(2, 2)
+    margin = MARGIN * np.ptp(bounds, axis=0)
+    return shapely.get_coordinates(shapely.box(*(bounds[0] - margin), *(bounds[1] + margin)))
