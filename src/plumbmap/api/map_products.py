@@ -24,6 +24,7 @@ from plumbmap.report.sheets.content import (
     WITH_NORMAL_WATER,
     WITHOUT_NORMAL_WATER,
     Sheet,
+    image_outline,
     source_lines,
 )
 from plumbmap.runs.record import Record
@@ -36,6 +37,7 @@ PRODUCTS = [
     "map.png",
     "map_confidence.pdf",
     "map_confidence.png",
+    "map.kmz",
     "extent.qml",
     "probability.qml",
     "confidence.qml",
@@ -115,12 +117,15 @@ def write_outputs(
             return []
         # Only a run with products pays the second that Matplotlib, Jinja and PySTAC take to load.
         from plumbmap.report import mapping, stac, styles
-        from plumbmap.report.sheets import printing
+        from plumbmap.report.sheets import kmz, printing, zone_sheets
 
         sheet = _sheet(mapper, store, zones, water)
         write_table(folder / "areas.csv", sheet.areas)
         fonts = printing.fonts_for(sheet, record()["warnings"])
         printing.print_maps(sheet, record()["warnings"], fonts, folder)
+        kmz.write_kmz(sheet, store, record()["warnings"], folder / "map.kmz")
+        if settings.zone_sheets:
+            zone_sheets.print_zone_sheets(sheet, store, record()["warnings"], fonts, folder)
         styles.raster_styles(folder)
         mapping.write_map_report(folder, record(), sheet)
         finish_layers()
@@ -154,4 +159,5 @@ def _sheet(mapper: Mapper, store: TileStore, zones: Zones, water: bool) -> Sheet
         overview=overview,
         zones=zones,
         counted=counted,
+        image_outline=image_outline(mapper.given),
     )
