@@ -2,51 +2,24 @@
 
 import json
 import re
-import shutil
 
 import numpy as np
 import pypdfium2
 import pytest
 import shapely
+from browsing import DESKTOP, PHONE, browser, needs_chromium, on_screen, opened, printed
 from click.testing import CliRunner
 from made_runs import STREETS, layer, made_run, shapes
-from playwright.sync_api import sync_playwright
 
 import plumbmap
 from plumbmap.cli import app
 from plumbmap.geometry import topology
 from plumbmap.report import backdrop
+from plumbmap.report.html import Section, write_page
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-DESKTOP = {"viewport": {"width": 1366, "height": 768}}
-PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
 NAMES = ["Rue Émile", "</script><img src=x onerror=alert(1)>", "Mill Lane", "Mill Road", "High Street", None]
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-
-
-@pytest.fixture
-def opened(browser):
-    """Opens a run's page, which must raise no error and ask for nothing beyond itself."""
-    problems = []
-
-    def open_page(folder, device=DESKTOP):
-        page = browser.new_context(**device).new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
-        page.goto((folder / "report.html").as_uri())
-        return page
-
-    yield open_page
-    for context in browser.contexts:
-        context.close()
-    assert not problems
+__all__ = ["browser", "opened"]
+pytestmark = needs_chromium
 
 
 @pytest.fixture(scope="module")
@@ -60,17 +33,6 @@ def listed(page):
 
 def chosen(page):
     return page.evaluate("features.number[chosen]")
-
-
-def on_screen(page, x, y):
-    """Where a pixel of the imagery is in the window."""
-    page.locator("#map").scroll_into_view_if_needed()
-    box = page.locator("#map").bounding_box()
-    view = page.evaluate("view")
-    return (
-        box["x"] + box["width"] / 2 + (x - view["x"]) * view["zoom"],
-        box["y"] + box["height"] / 2 + (y - view["y"]) * view["zoom"],
-    )
 
 
 @pytest.mark.parametrize("device", [DESKTOP, PHONE], ids=["desktop", "phone"])
@@ -180,6 +142,16 @@ def test_print_has_every_feature_and_undistorted_maps_but_no_folder(opened, refi
         left, bottom, right, top = each.get_bounds()
         assert (right - left) / (top - bottom) == pytest.approx(np.divide(*each.get_px_size()), rel=0.01)
     assert str(refined.folder.parent) not in (refined.folder / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("columns", [8, 9, 25])
+def test_print_cuts_no_figure_of_any_table(opened, town, columns, tmp_path):
+    figures = 100_005_289 + 1000 * np.arange(2 * columns).reshape(2, -1)
+    names = [f"unobserved_{number}_km2" for number in range(columns)]
+    rows = [{"zone": "Llanfair" * 12} | dict(zip(names, row.tolist())) for row in figures]
+    write_page(tmp_path / "report.html", "Title", town.run, {"steps": 5289}, [Section("Areas", rows=rows)])
+    words = printed(opened(tmp_path)).split()
+    assert all(words.count(f"{figure:,}") == 1 for figure in [5289, *figures.flat])
 
 
 def test_twenty_thousand_features_take_few_elements_and_few_drawing_calls(opened, town, tmp_path):

@@ -127,7 +127,7 @@ def write_outputs(
         if settings.zone_sheets:
             zone_sheets.print_zone_sheets(sheet, store, record()["warnings"], fonts, folder)
         styles.raster_styles(folder)
-        mapping.write_map_report(folder, record(), sheet)
+        mapping.write_map_report(folder, record(), sheet, store)
         finish_layers()
         stac.write_item(folder, Path(mapper.given.sources[0].label).stem, sheet.title, mapper.grid, sheet.acquired)
         return sheet.areas
@@ -159,5 +159,6 @@ def _sheet(mapper: Mapper, store: TileStore, zones: Zones, water: bool) -> Sheet
         overview=overview,
         zones=zones,
         counted=counted,
+        normal_supplied=bool(mapper.normal or mapper.earlier) if water else None,
         image_outline=image_outline(mapper.given),
     )

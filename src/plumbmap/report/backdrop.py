@@ -20,6 +20,7 @@ from plumbmap.grid import Grid, Window
 from plumbmap.notices import warn
 from plumbmap.report.pictures import painter
 from plumbmap.report.render import data_url
+from plumbmap.report.viewer import saved_grid
 from plumbmap.scenes.images import open_scene
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import SceneSettings
@@ -88,8 +89,7 @@ class Backdrop:
 
     def saved(self) -> dict[str, Any]:
         """As the page holds it."""
-        grid = {"crs": self.grid.crs, "transform": self.grid.transform[:6], "shape": self.grid.shape}
-        return grid | {"label": self.label, "pictures": self.pictures}
+        return saved_grid(self.grid) | {"label": self.label, "pictures": self.pictures}
 
 
 def _first_windows(points: np.ndarray, area: Window) -> list[Window]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import zlib
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,6 +13,7 @@ from PIL import Image
 from plumbmap import formatting
 
 JPEG_QUALITY = 82
+ZLIB_LEVEL = 3
 
 TEMPLATES = Environment(
     loader=PackageLoader("plumbmap.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -36,3 +38,9 @@ def data_url(picture: np.ndarray | Image.Image, kind: str = "jpeg") -> str:
 def encoded_url(content: bytes, media_type: str) -> str:
     """The data URL of a file's content."""
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def deflated(content: bytes, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> str:
+    """Bytes compressed, as text that a page's ``inflated`` reads."""
+    compressor = zlib.compressobj(ZLIB_LEVEL, strategy=strategy)
+    return base64.b64encode(compressor.compress(content) + compressor.flush()).decode()

@@ -13,24 +13,16 @@ import shapely
 from plumbmap.alignment.bands import Z95
 from plumbmap.alignment.layout import VERTEX_SPACING_PX
 from plumbmap.editing.corrected import SEEN_FROM, Corrected
-from plumbmap.editing.vertices import outlines
-from plumbmap.geometry.projection import nearest_turn
-from plumbmap.geometry.shapes import expand, only, simple_parts
-from plumbmap.grid import Grid, crs_name
+from plumbmap.geometry.shapes import expand
+from plumbmap.grid import Grid
 from plumbmap.io.vectors import storable
-from plumbmap.report import palette
+from plumbmap.report import palette, viewer
 from plumbmap.report.backdrop import Backdrop
 from plumbmap.report.html import Section, write_page
 from plumbmap.report.verdict import verdict
 
 PAGE = "report.html"
 MOST_FEATURES = 50_000
-LONGEST_TEXT = 200
-STEPS_IN_PIXEL = 10
-SIMPLIFIED_PX = 0.1
-FURTHEST_PX = 1e8
-"""A vertex beyond this is one that the image's projection cannot hold."""
-FIT_DEGREE = 3
 ROUND_COLUMNS = {
     "round": "round",
     "movement_px": "movement, px",
@@ -77,7 +69,8 @@ def _data(corrected: Corrected, grid: Grid) -> dict[str, Any]:
     stretches, owner, seen = _stretches(corrected, rows)
 
     def encoded(shapes: np.ndarray, owners: np.ndarray) -> dict[str, list[int]]:
-        return _encoded(shapely.transform(shapes, lambda xy: plane.on_grid(xy, grid)), owners)
+        placed = shapely.transform(shapes, lambda xy: plane.on_grid(xy, grid))
+        return viewer.encoded(viewer.simplified(placed), owners)
 
     each = np.arange(len(rows))
     return {
@@ -85,7 +78,7 @@ def _data(corrected: Corrected, grid: Grid) -> dict[str, Any]:
         "total": len(rank),
         "unit": corrected.summary["unit"],
         "usualBand": corrected.summary["band_half_width"] / grid.pixel_size,
-        "place": _place(grid),
+        "place": viewer.place(grid),
         "colours": {"before": palette.BEFORE, "seen": palette.AFTER, "unseen": palette.UNSEEN, "band": palette.AFTER},
         "features": _features(corrected, rows, rank),
         "fields": _fields(corrected, rows),
@@ -121,7 +114,7 @@ def _fields(corrected: Corrected, rows: np.ndarray) -> list[tuple[str, list[str]
     fields = []
     for name, values in refined.iloc[rows].items():
         if name not in ours and pd.api.types.infer_dtype(values) != "bytes":
-            texts = storable(values).astype("string").fillna("").str[:LONGEST_TEXT]
+            texts = storable(values).astype("string").fillna("").str[: viewer.LONGEST_TEXT]
             if pd.api.types.is_float_dtype(values):
                 texts = texts.str.removesuffix(".0")
             fields.append((str(name), texts.tolist()))
@@ -143,35 +136,3 @@ def _stretches(corrected: Corrected, rows: np.ndarray) -> tuple[np.ndarray, np.n
     stretch, place = expand(np.maximum(stops - starts + 1, 2))
     lines = shapely.linestrings(paths.xy[np.minimum(starts[stretch] + place, last[stretch])], indices=stretch)
     return lines, paths.row[paths.path[starts]], seen[starts]
-
-
-def _encoded(shapes: np.ndarray, owners: np.ndarray) -> dict[str, list[int]]:
-    """Paths as three flat lists: each one's feature, its number of vertices, and the step to each vertex."""
-    held = (np.abs(shapely.bounds(shapes)) < FURTHEST_PX).all(1)
-    parts, source = simple_parts(only(shapes, held))
-    paths, part = simple_parts(outlines(parts))
-    xy, path = shapely.get_coordinates(
-        shapely.simplify(paths, SIMPLIFIED_PX, preserve_topology=False), return_index=True
-    )
-    steps = np.diff(np.round(STEPS_IN_PIXEL * xy).astype(int), axis=0, prepend=0)
-    return {
-        "features": owners[source[part]].tolist(),
-        "counts": np.bincount(path, minlength=len(paths)).tolist(),
-        "steps": steps.ravel().tolist(),
-    }
-
-
-def _place(grid: Grid) -> dict[str, Any]:
-    """What the page needs for a scale and coordinates.
-
-    Longitude and latitude are Σ c u^i v^j over i, j ≤ FIT_DEGREE, where u and v run from 0 to 1 across the grid.
-    """
-    place: dict[str, Any] = {"pixel": grid.pixel_size, "steps": STEPS_IN_PIXEL, "crs": crs_name(grid.crs), "fit": None}
-    if grid.on_earth:
-        shares = np.stack(np.meshgrid(*[np.linspace(0, 1, 2 * FIT_DEGREE + 1)] * 2), axis=-1).reshape(-1, 2)
-        degrees = grid.from_pixels(shares * grid.shape[::-1], "EPSG:4326")
-        degrees[:, 0] = nearest_turn(degrees[:, 0], degrees[0, 0], 360)
-        if np.isfinite(degrees).all():
-            terms = np.polynomial.polynomial.polyvander2d(shares[:, 0], shares[:, 1], [FIT_DEGREE] * 2)
-            place["fit"] = np.linalg.lstsq(terms, degrees)[0].T.reshape(2, FIT_DEGREE + 1, -1).tolist()
-    return place

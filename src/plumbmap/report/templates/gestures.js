@@ -1,5 +1,6 @@
-// Mouse, trackpad and touch on the map.
+// Mouse, trackpad, touch and keys on the map. Each page gives its own `tapped(x, y, reach)`.
 const ZOOM_STEP = 1.5;
+const PAN_PX = 60;
 const TAP_PX = 6;
 const WHEEL_LINE_PX = 33;
 const pointers = new Map();
@@ -43,8 +44,7 @@ canvas.onpointermove = event => {
 
 canvas.onpointerup = event => {
   if (!pointers.delete(event.pointerId) || travelled > TAP_PX) return;
-  const feature = featureAt(...onImagery(event), (event.pointerType === "mouse" ? 8 : 18) / view.zoom);
-  choose(feature, { frame: false });
+  tapped(...onImagery(event), (event.pointerType === "mouse" ? 8 : 18) / view.zoom);
   byId("coordinates").value = coordinates(...onImagery(event));
 };
 canvas.onpointercancel = event => pointers.delete(event.pointerId);
@@ -69,5 +69,31 @@ for (const kind of ["gesturestart", "gesturechange"]) {
 byId("zoom-in").onclick = () => zoomBy(ZOOM_STEP);
 byId("zoom-out").onclick = () => zoomBy(1 / ZOOM_STEP);
 byId("whole").onclick = showWhole;
-for (const name in layers) byId(name).onchange = redraw;
 new ResizeObserver(redraw).observe(canvas);
+
+// `own` are the page's keys. Enter in the search box calls `chooseFirst`.
+function listenToKeys(own, chooseFirst) {
+  const keys = {
+    "+": () => zoomBy(ZOOM_STEP), "=": () => zoomBy(ZOOM_STEP), "-": () => zoomBy(1 / ZOOM_STEP), 0: showWhole,
+    "/": () => byId("search").select(), ...own,
+  };
+  const arrows = { arrowleft: [PAN_PX, 0], arrowright: [-PAN_PX, 0], arrowup: [0, PAN_PX], arrowdown: [0, -PAN_PX] };
+  addEventListener("keydown", event => {
+    const key = event.key.toLowerCase();
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.target === byId("search")) {
+      if (key !== "enter") return;
+      chooseFirst();
+      canvas.focus();
+    } else if (arrows[key] && event.target === canvas) {
+      pan(...arrows[key]);
+    } else if (key === "enter" && event.target === canvas) {
+      tapped(view.x, view.y, 2 * TAP_PX / view.zoom);
+    } else if (keys[key]) {
+      keys[key](event);
+    } else {
+      return;
+    }
+    event.preventDefault();
+  });
+}

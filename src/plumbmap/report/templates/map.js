@@ -1,21 +1,11 @@
 // Drawing the map. A view is a centre in pixels of the imagery, and a zoom in screen pixels to one of those.
+// Each page gives its own `wholeBox` and `paintMap(pen, sight, zoom)`.
 const canvas = byId("map");
 const view = { x: 0, y: 0, zoom: 1 };
 const MOST_ZOOM = 40;
 const MOST_FRAMING_ZOOM = 8;
-const DASHES = [7, 5];
-const MARKS = { accept: "#2fd184", reject: "#ff5147" };
-let chosen = null;
+const PRINTED_MAP = [720, 400, 2.5];
 let frameAsked = false;
-
-const pictures = backdrop.pictures.map(({ url, box }) => {
-  const image = new Image();
-  image.onload = redraw;
-  image.src = url;
-  return { image, box };
-});
-const wholeBox = (pictures.length ? pictures.map(each => each.box) : boxes.filter((_, feature) => isDrawn(feature)))
-  .reduce(extend, emptyBox());
 
 function framing([left, top, right, bottom], width, height, share) {
   const zoom = Math.min(share * width / (right - left), share * height / (bottom - top), MOST_FRAMING_ZOOM);
@@ -32,76 +22,9 @@ function paint(target, { x, y, zoom }, width, height, ratio) {
   pen.clip(); // Chromium prints the drawing calls, and would not stop them at the canvas's edge.
   const sight = [x - width / 2 / zoom, y - height / 2 / zoom, x + width / 2 / zoom, y + height / 2 / zoom];
   pen.setTransform(zoom * ratio, 0, 0, zoom * ratio, -sight[0] * zoom * ratio, -sight[1] * zoom * ratio);
-  for (const { image, box } of pictures) {
-    if (image.complete && overlaps(box, sight)) pen.drawImage(image, box[0], box[1], box[2] - box[0], box[3] - box[1]);
-  }
-  paintLayers(pen, sight, zoom);
-  paintMarks(pen, sight, zoom);
-  if (chosen !== null) paintChosen(pen, zoom);
+  paintMap(pen, sight, zoom);
   pen.setTransform(ratio, 0, 0, ratio, 0, 0);
   paintScale(pen, zoom, height);
-}
-
-const shownLayers = () => ["band", "before", "seen", "unseen"].filter(name => byId(name).checked);
-
-function paintLayers(pen, sight, zoom) {
-  pen.globalAlpha = chosen === null ? 1 : 0.65;
-  pen.lineWidth = (zoom > 0.5 ? 1.6 : 1) / zoom;
-  pen.fillStyle = data.colours.band + (chosen === null ? "38" : "24");
-  for (const name of shownLayers()) {
-    // Bands that would hide behind their own lines are not worth drawing.
-    if (name === "band" && zoom < 0.7 && data.usualBand * zoom < 1.5) continue;
-    pen.strokeStyle = data.colours[name];
-    pen.setLineDash(name === "unseen" && zoom > 0.3 ? DASHES.map(length => length / zoom / 1.5) : []);
-    for (const { path, box } of layers[name].cells) {
-      if (overlaps(box, sight)) name === "band" ? pen.fill(path) : pen.stroke(path);
-    }
-  }
-  pen.globalAlpha = 1;
-  pen.setLineDash([]);
-}
-
-// All the dark edges come first, so that after a small shift both lines still show.
-function paintChosen(pen, zoom) {
-  pen.lineJoin = "round";
-  pen.fillStyle = data.colours.band + "30";
-  for (const isEdge of [true, false]) {
-    for (const name of shownLayers()) {
-      const path = new Path2D();
-      for (const points of layers[name].ofFeature[chosen]) trace(path, points);
-      if (name === "band") {
-        if (isEdge) pen.fill(path);
-        continue;
-      }
-      pen.lineCap = name === "unseen" ? "butt" : "round";
-      pen.setLineDash(name === "unseen" ? DASHES.map(length => length / zoom) : []);
-      pen.strokeStyle = isEdge ? "#000" : data.colours[name];
-      pen.lineWidth = (isEdge ? 5.5 : 3) / zoom;
-      pen.stroke(path);
-    }
-  }
-  pen.setLineDash([]);
-}
-
-// A dot on each decided feature: round for accepted, square for rejected.
-function paintMarks(pen, sight, zoom) {
-  const radius = Math.min(5, 2 + 3 * zoom) / zoom;
-  for (const [word, colour] of Object.entries(MARKS)) {
-    const path = new Path2D();
-    decisions.forEach((decision, feature) => {
-      if (decision !== word || !overlaps(boxes[feature], sight)) return;
-      const points = layers.seen.ofFeature[feature][0] ?? layers.unseen.ofFeature[feature][0];
-      if (!points) return;
-      const first = 2 * Math.floor((points.length / 2 - 1) / 2);
-      const [x, y] = [0, 1].map(axis => (points[first + axis] + points[first + 2 + axis]) / 2);
-      path.roundRect(x - radius, y - radius, 2 * radius, 2 * radius, word === "accept" ? radius : 0);
-    });
-    pen.fillStyle = colour;
-    pen.strokeStyle = "#000";
-    pen.lineWidth = 1 / zoom;
-    pen.fill(path);
-    pen.stroke(path);
-  }
 }
 
 // The longest round length that fits in 120 screen pixels.
@@ -154,7 +77,7 @@ function go(change) {
 }
 
 const showWhole = () => go(framing(wholeBox, canvas.clientWidth, canvas.clientHeight, 1));
-const showFeature = feature => go(framing(boxes[feature], canvas.clientWidth, canvas.clientHeight, 0.8));
+const showBox = box => go(framing(box, canvas.clientWidth, canvas.clientHeight, 0.8));
 const pan = (dx, dy) => go({ x: view.x - dx / view.zoom, y: view.y - dy / view.zoom });
 
 // Zoom about the point that lies (dx, dy) screen pixels from the centre.
@@ -163,4 +86,13 @@ function zoomBy(factor, dx = 0, dy = 0) {
   const zoom = Math.max(least, Math.min(view.zoom * factor, MOST_ZOOM));
   const gain = 1 / view.zoom - 1 / zoom;
   go({ zoom, x: view.x + dx * gain, y: view.y + dy * gain });
+}
+
+// On paper the maps have a size of their own. Each of `views` is a title and a view.
+function printMaps(views) {
+  byId("printed-maps").replaceChildren(...views.map(([title, printed]) => {
+    const map = element("canvas", []);
+    paint(map, printed, ...PRINTED_MAP);
+    return element("figure", [map, element("figcaption", `${title}. Centre: ${coordinates(printed.x, printed.y)}`)]);
+  }));
 }

@@ -1,24 +1,13 @@
 // The list, the chosen feature, the keys and the printed page.
-const ROW_PX = 46;
-const PAN_PX = 60;
-const PRINTED_MAP = [720, 400, 2.5];
 const DECIDED = { accept: "accepted", reject: "rejected", edited: "edited" };
 const everyFeature = features.number.map((_, feature) => feature);
 const nameField = data.fields.find(([name, values]) => /name/i.test(name) && values.some(Boolean));
 let listed = everyFeature;
 
-const folded = text => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
-const count = number => number.toLocaleString("en");
 const nameOf = feature => nameField?.[1][feature] ?? "";
 const titleOf = feature => [`Feature ${features.number[feature]}`, nameOf(feature)].filter(Boolean).join(": ");
 const length = value => `${value.toFixed(1)} ${data.unit}`;
 const shiftOf = feature => features.shift[feature] ? `moved up to ${length(features.shift[feature])}` : "not moved";
-
-function element(tag, content, properties = {}) {
-  const made = Object.assign(document.createElement(tag), properties);
-  for (const child of [content].flat()) made.append(child);
-  return made;
-}
 
 const filters = {
   "All features": () => true,
@@ -51,23 +40,16 @@ function updateList() {
   const key = { rank: feature => feature, number: feature => features.number[feature], shift: feature => -features.shift[feature] }[byId("order").value];
   listed = everyFeature.filter(feature => feature !== row && passes(feature) && test(feature)).sort((a, b) => key(a) - key(b));
   if (row !== undefined && passes(row)) listed.unshift(row);
-  byId("rows").style.height = `${listed.length * ROW_PX}px`;
   showRows();
   showTally();
 }
 
-// Only the rows in sight exist.
 function showRows() {
-  const first = Math.floor(byId("list").scrollTop / ROW_PX);
-  const inSight = listed.slice(first, first + Math.ceil(byId("list").clientHeight / ROW_PX) + 1);
-  byId("rows").replaceChildren(...inSight.map((feature, place) => {
-    const notes = [DECIDED[decisions[feature]], features.reason[feature] || features.status[feature], shiftOf(feature)];
-    const lines = [element("span", titleOf(feature)), element("small", notes.filter(Boolean).join(" · "))];
-    const button = element("button", lines, { className: decisions[feature], ariaCurrent: feature === chosen });
-    button.style.top = `${(first + place) * ROW_PX}px`;
-    button.onclick = () => choose(feature);
-    return button;
-  }));
+  fillRows(listed, feature => [
+    titleOf(feature),
+    [DECIDED[decisions[feature]], features.reason[feature] || features.status[feature], shiftOf(feature)],
+    { className: decisions[feature], ariaCurrent: feature === chosen, onclick: () => choose(feature) },
+  ]);
 }
 
 function showTally(problem) {
@@ -102,19 +84,17 @@ const unchosen = { name: byId("name").textContent, why: byId("why").textContent 
 function choose(feature, { frame = true } = {}) {
   chosen = feature;
   if (frame && feature !== null && isDrawn(feature)) {
-    showFeature(feature);
+    showBox(boxes[feature]);
     canvas.scrollIntoView({ block: "nearest" });
   }
-  const list = byId("list");
-  const top = listed.indexOf(feature) * ROW_PX;
-  if (top >= 0) list.scrollTop = Math.max(top + ROW_PX - list.clientHeight, Math.min(list.scrollTop, top));
+  scrollToRow(listed.indexOf(feature));
   showRows();
   showChosen();
   redraw();
 }
 
 function step(by) {
-  if (listed.length) choose(listed[Math.max(0, Math.min(listed.indexOf(chosen) + by, listed.length - 1))]);
+  if (listed.length) choose(stepped(listed, chosen, by));
 }
 
 function decisionsChanged() {
@@ -134,51 +114,28 @@ function decide(word) {
   if (next !== undefined) choose(next);
 }
 
-const keys = {
-  a: () => decide("accept"), r: () => decide("reject"), c: () => decide(""), n: () => step(1), p: () => step(-1),
-  "+": () => zoomBy(ZOOM_STEP), "=": () => zoomBy(ZOOM_STEP), "-": () => zoomBy(1 / ZOOM_STEP), 0: showWhole,
-  "/": () => byId("search").select(), escape: () => choose(null),
-};
-const arrows = { arrowleft: [PAN_PX, 0], arrowright: [-PAN_PX, 0], arrowup: [0, PAN_PX], arrowdown: [0, -PAN_PX] };
+// A key that is held down must not decide on features that nobody has seen.
+const deciding = word => event => event.repeat || decide(word);
+listenToKeys(
+  { a: deciding("accept"), r: deciding("reject"), c: () => decide(""), n: () => step(1), p: () => step(-1), escape: () => choose(null) },
+  () => choose(listed[0] ?? null),
+);
 
-addEventListener("keydown", event => {
-  const key = event.key.toLowerCase();
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target === byId("search")) {
-    if (key !== "enter") return;
-    choose(listed[0] ?? null);
-    canvas.focus();
-  } else if (arrows[key] && event.target === canvas) {
-    pan(...arrows[key]);
-  } else if (keys[key]) {
-    // A key that is held down must not decide on features that nobody has seen.
-    if (!(event.repeat && "ar".includes(key))) keys[key]();
-  } else {
-    return;
-  }
-  event.preventDefault();
-});
-
-// On paper the maps have a size of their own, and the list is whole.
+// On paper the list is whole.
 function preparePrint() {
   const [width, height] = PRINTED_MAP;
   const views = [["The whole map", framing(wholeBox, width, height, 1)]];
   if (chosen !== null && isDrawn(chosen)) views.push([titleOf(chosen), framing(boxes[chosen], width, height, 0.8)]);
-  byId("printed-maps").replaceChildren(...views.map(([title, printed]) => {
-    const map = element("canvas", []);
-    paint(map, printed, ...PRINTED_MAP);
-    return element("figure", [map, element("figcaption", `${title}. Centre: ${coordinates(printed.x, printed.y)}`)]);
-  }));
+  printMaps(views);
   const heads = ["Rank", "Feature", "Name", "Status", "Reason", `Shift, ${data.unit}`, `Band, ±${data.unit}`, "Decision"];
-  const row = (tag, cells) => element("tr", cells.map(cell => element(tag, String(cell))));
-  const rows = listed.map(feature => row("td", [
+  const rows = listed.map(feature => tableRow("td", [
     features.rank[feature] || "", features.number[feature], nameOf(feature), features.status[feature], features.reason[feature],
     features.shift[feature].toFixed(1), features.band[feature].toFixed(1), DECIDED[decisions[feature]] ?? "",
   ]));
   const choice = [byId("filter").value, byId("search").value].filter(Boolean).join(", ");
   byId("printed-list").replaceChildren(
     element("h2", `${choice}: ${count(listed.length)} of ${count(data.total)}`),
-    element("table", [element("thead", row("th", heads)), element("tbody", rows)]),
+    element("table", [element("thead", tableRow("th", heads)), element("tbody", rows)]),
   );
 }
 
