@@ -13,8 +13,10 @@ from score_lines import by_kind, score_shapes, shapes_of
 
 from plumbmap.metrics import position
 
-POINTS = 500
-"""About as many as are fitted. The score then uses all."""
+POINTS = 2000
+"""As many as are fitted. The score then uses all."""
+THINNING = 20
+"""They are drawn from this many times more, so that even small features have points on all sides."""
 TERMS = {"shift": 1, "affine": 3}
 """Of each coordinate's polynomial: 1, x, y."""
 
@@ -22,10 +24,11 @@ TERMS = {"shift": 1, "affine": 3}
 def best_fit(labels, reference, terms):
     """The labels, moved by the polynomial that brings them closest to their rows of the reference."""
     corners = shapely.total_bounds(labels).reshape(2, 2)
-    step = shapely.length(labels).sum() / POINTS
+    step = shapely.length(labels).sum() / (POINTS * THINNING)
     _, points, rows = position.distances(labels, labels, step, by_row=True)
-    xy = shapely.get_coordinates(points)
-    targets = np.where(shapely.get_dimensions(reference) == 2, shapely.boundary(reference), reference)[rows]
+    drawn = np.random.default_rng(0).choice(len(points), POINTS, replace=False)
+    xy = shapely.get_coordinates(points[drawn])
+    targets = np.where(shapely.get_dimensions(reference) == 2, shapely.boundary(reference), reference)[rows[drawn]]
 
     def moved(xy, weights):
         relative = (xy - corners.mean(0)) / np.ptp(corners, axis=0)

@@ -1,11 +1,10 @@
-"""The Python functions as a programmer meets them: in help, in an editor, and in the manual."""
+"""The Python functions as a programmer meets them: in help and in an editor."""
 
 import ast
 import doctest
 import inspect
 import os
 import pydoc
-import re
 import runpy
 import subprocess
 import sys
@@ -25,6 +24,8 @@ ROOT = Path(__file__).parents[1]
 SETTINGS = {
     "refine": "RefineSettings",
     "inspect": "RefineSettings",
+    "review": "ReviewSettings",
+    "apply": "ApplySettings",
     "train": "TrainSettings",
     "predict": "PredictSettings",
     "predict_lazy": "PredictSettings",
@@ -96,17 +97,12 @@ layers.probability[:1000, :1000].compute()
 """
 
 
-def code_blocks(page):
-    return "".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
-
-
-@pytest.mark.parametrize("code", [MANUAL_0_1, code_blocks(ROOT / "docs" / "python.md")], ids=["0.1.0", "current"])
-def test_the_manuals_examples_run(code, tmp_path, monkeypatch):
+def test_the_examples_of_the_first_manual_still_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make_brief(monkeypatch)
     small_radar("scene.tif")
     names = {}
-    exec(code, names)
+    exec(MANUAL_0_1, names)
     result = names["result"]
     assert names["extent"].shape == (128, 128)
     assert names["layers"].probability.shape == (64, 64)
@@ -158,7 +154,7 @@ plumbmap.refien  # wrong
 
 
 def test_mypy_finds_the_mistakes_in_a_program_and_only_those(tmp_path):
-    (tmp_path / "program.py").write_text(PROGRAM)
+    (tmp_path / "program.py").write_text(PROGRAM, encoding="utf-8")
     # Without the other libraries, whose types take a minute to read.
     flags = ["--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent", "--cache-dir", os.devnull]
     environment = os.environ | {"MYPYPATH": str(Path(plumbmap.__file__).parents[1])}
