@@ -1,11 +1,15 @@
 """Tiny generated files under the names that the manual's examples use."""
 
+import json
 import re
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 import geopandas as gpd
+import pystac
 import rasterio
+import rasterio.features
 import shapely
 from brief import small_radar
 from common import raster
@@ -17,8 +21,9 @@ from plumbmap.synthetic_valleys import Valleys
 RADAR_PX = 192
 """The least that leaves `train` blocks to hold out."""
 TOWN_PX = 256
+ADDRESS = re.compile(r"""\w+://(?:[^\s"'?]*/)?([^\s"'?/]*)""")
+"""Of any kind, with its last part."""
 COPIES = {
-    "earlier.tif": "before.tif",
     "may_19.tif": "before.tif",
     "later.tif": "scene.tif",
     "copernicus.tif": "dem.tif",
@@ -26,7 +31,6 @@ COPIES = {
     "new.tif": "image.tif",
     "west.tif": "image.tif",
     "east.tif": "image.tif",
-    "labels.gpkg": "roads.gpkg",
 }
 
 
@@ -41,11 +45,12 @@ def write_all(folder):
     return folder
 
 
-def supply(text):
-    """Make the further inputs that an example names, in the current folder."""
-    for name in re.findall(r"[\w./-]+", text):
-        if name in MAKERS and not Path(name).exists():
-            MAKERS[name](Path(name))
+def supply(server, text):
+    """Make the further inputs that an example names, in the current folder. Its addresses lead to ``server``."""
+    text = ADDRESS.sub(lambda address: server.url(f"{Path.cwd().name}/{address[1]}"), text)
+    for name, make in MAKERS.items():
+        if re.search(rf"\b{re.escape(name)}\b", text) and not Path(name).exists():
+            make(Path(name))
     return save_decisions(text)
 
 
@@ -79,6 +84,7 @@ def opera_product(folder):
         for name, decibels in zip(scene.descriptions, scene.read()):
             stem = "OPERA_L2_RTC-S1_T001-000001-IW1_20240531T172005Z_20240601T000000Z_S1A_30_v1.0"
             raster(folder / f"{stem}_{name}.tif", 10 ** (decibels / 10))
+    return folder
 
 
 def half_of_the_roads(path):
@@ -88,8 +94,8 @@ def half_of_the_roads(path):
 
 
 def flowlines(path):
-    """With a DEM and a picture of their own."""
-    valleys = Valleys(size=96).make()
+    """With a DEM of their own, under the town."""
+    valleys = Valleys(size=64).make()
     valleys.image.save("dem.tif")
     valleys.labels.to_file(path)
 
@@ -103,7 +109,17 @@ def chips(path):
     path.write_text("\n".join(lines), encoding="utf-8")
 
 
+def stac_item(path):
+    item = pystac.Item("scene", None, None, datetime(2024, 5, 31, 17, 20, tzinfo=UTC), {})
+    for file in sorted(opera_product(Path("assets")).iterdir()):
+        item.add_asset(file.stem[-2:].lower(), pystac.Asset(file.as_posix(), roles=["data"]))
+    path.write_text(json.dumps(item.to_dict()), encoding="utf-8")
+
+
 MAKERS = {
+    "item.json": stac_item,
+    "may_07.tif": lambda path: small_radar(path, seed=7, size=RADAR_PX),
+    "ortho.tif": lambda path: shutil.copy("image.tif", path),
     "area.gpkg": part_of_the_scene,
     "looked_at.gpkg": part_of_the_scene,
     "water.gpkg": water,

@@ -2,12 +2,14 @@
 
 import re
 import shutil
+from functools import partial
 
 import geopandas as gpd
 import pytest
 import stand_ins
 from brief import make_brief
 from examples import FENCED, ROOT, Reader, blocks, load
+from serving import Server
 
 import plumbmap
 from plumbmap.cli import app
@@ -32,6 +34,12 @@ def inputs(tmp_path_factory):
     return stand_ins.write_all(tmp_path_factory.mktemp("inputs"))
 
 
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("pages")) as running:
+        yield running
+
+
 def cut_short(monkeypatch, kind):
     """Whatever an example asks for, train for two steps and with one seed."""
     resolve = kind.resolve
@@ -40,12 +48,13 @@ def cut_short(monkeypatch, kind):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page not in TUTORIALS], ids=name_of)
-def test_the_examples_run(page, inputs, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "page"))
+def test_the_examples_run(page, inputs, server, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(inputs, server.folder / "-".join(page.relative_to(ROOT).parts)))
+    monkeypatch.setenv("no_proxy", "*")
     make_brief(monkeypatch)
     for kind in (plumbmap.TrainSettings, plumbmap.CompareSettings, plumbmap.DemoSettings):
         cut_short(monkeypatch, kind)
-    Reader(monkeypatch, stand_ins.supply).follow(page)
+    Reader(monkeypatch, partial(stand_ins.supply, server)).follow(page)
 
 
 def follow_tutorial(page, tmp_path, monkeypatch):
