@@ -91,7 +91,7 @@ def test_flood_prints_any_zone_name_as_text_on_a_latin_console(monkeypatch):
     assert [row["zone"] for row in summary_of("lũ", plumbmap.MapSummary)["areas"][1:]] == names
     # A file that is not announced could be found to be the user's only after the work.
     outputs = {path.name for path in Path("lũ").iterdir() if path.suffix != ".tif"}
-    assert outputs == {*plumbmap.api.predict.PRODUCTS, "run.json"}
+    assert outputs == {*plumbmap.api.map_products.PRODUCTS, "run.json"}
 
 
 def test_help_gives_the_main_options_first_and_the_papers_last():

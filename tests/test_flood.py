@@ -1,20 +1,26 @@
 import csv
 import json
+import re
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pyogrio
 import pystac
 import pytest
 import rasterio
 import shapely
 from affine import Affine
+from click.testing import CliRunner
 from common import CRS, PLACE, best, iou, raster
+from made_runs import STREETS, layer, made_run
 from rasterio.control import GroundControlPoint
 from scipy import ndimage
 
 import plumbmap
 from plumbmap import InputError
+from plumbmap.api.job import Job
+from plumbmap.cli import app
 from plumbmap.models.packaged import STARTER
 from plumbmap.report.sheets import printing
 
@@ -163,3 +169,49 @@ def test_the_maps_show_the_image_under_the_water(valley, step, monkeypatch):
     plumbmap.flood((values, PLACE @ Affine.scale(step**2), CRS), tile=70, min_patch=200 * step**4)
     backdrop, seen = sheets[0].overview.backdrop, np.isfinite(values[0])
     assert np.array_equal(backdrop != 255, seen) and np.corrcoef(backdrop[seen], values[0, seen])[0, 1] > 0.95
+
+
+def test_assets_from_the_command_line_to_a_repeat_on_a_table(tmp_path, radar):
+    houses = boxes(*((x, y, x + 1.5, y + 1) for x in range(3, 250, 9) for y in range(3, 250, 9)), kind=["=A1"] * 784)
+    houses.to_crs(4326).to_file(tmp_path / "homes, 2024.gpkg")
+    boxes((0, 0, 256, 128), name=["North"]).to_file(tmp_path / "zones.gpkg")
+    people = raster(tmp_path / "people.tif", np.full((32, 32), 2, np.uint8), transform=PLACE @ Affine.scale(8))
+    refined = made_run(tmp_path / "refined", layer(STREETS))
+    assets = [f"--assets={path}" for path in (tmp_path / "homes, 2024.gpkg", people, refined.folder)]
+    words = ["flood", str(radar), f"-o{tmp_path}/a", f"--zones={tmp_path}/zones.gpkg", "--no-products", *assets]
+    printed = CliRunner().invoke(app, words, catch_exceptions=False).output
+    result = plumbmap.Prediction.open(tmp_path / "a")
+
+    table = pd.read_csv(result.folder / "exposure.csv")
+    assert list(table) == ["layer", "zone", "unit", "minimum", "best", "maximum", "unobserved", "total"]
+    assert table.to_dict("records") == result.summary["exposure"] and list(table.zone) == ["total", "North"] * 3
+    assert list(table.layer[::2]) == ["homes, 2024", "people", "refined"] and table.unit[4] == "km"
+    water = gpd.read_file(result.folder / "extent.gpkg", layer="maximum")
+    affected = result.affected("homes_2024")
+    assert (
+        len(affected)
+        == table.maximum[0]
+        == houses.assign(n=houses.index).overlay(water, keep_geom_type=True).n.nunique()
+        > 20
+    )
+    assert list(affected.flood_rank) == list(range(1, len(affected) + 1)) and (affected.kind == "=A1").all()
+    assert (table.best[2], table.total[2]) == pytest.approx((best(result).sum() / 32, 2048))
+    assert re.search(rf"homes, 2024 +count +{table.minimum[0]:.0f} +{table.best[0]:.0f} ", printed)
+    assert "Normal water: not supplied" in printed
+    assert pd.read_csv(result.folder / "areas.csv").normal_water_km2.isna().all()
+
+    (tmp_path / "scenes.csv").write_text(f"image\n{radar}\n", encoding="utf-8")
+    (again,) = plumbmap.flood(tmp_path / "scenes.csv", settings=result.folder).parts.values()
+    assert again.summary["exposure"] == result.summary["exposure"]
+
+
+def test_names_given_to_assets_last_as_long_as_those_assets(monkeypatch):
+    jobs = []
+    monkeypatch.setattr(Job, "run", lambda job, *_: jobs.append(job))
+    earlier = {"settings": {"asset_names": ["Homes"]}, "inputs": {"assets": [__file__]}}
+    plumbmap.flood("a.tif", assets={"Clinics": "b.gpkg", "People": "c.tif"})
+    plumbmap.flood("a.tif", settings=earlier)
+    plumbmap.flood("a.tif", settings=earlier, assets="b.gpkg")
+    plumbmap.flood("a.tif", settings=earlier, assets="")
+    assert [job.settings.asset_names for job in jobs] == [("Clinics", "People"), ("Homes",), (), ()]
+    assert [job.inputs["assets"] for job in jobs] == [["b.gpkg", "c.tif"], [__file__], ["b.gpkg"], None]

@@ -7,16 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import (
+    QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProcessingOutputFile,
     QgsProcessingOutputHtml,
     QgsProcessingOutputRasterLayer,
     QgsProcessingOutputVectorLayer,
     QgsProcessingParameterFolderDestination,
+    QgsProviderRegistry,
     QgsRasterLayer,
     QgsVectorLayer,
+    QgsWkbTypes,
 )
 
 from . import parameters as kinds
@@ -24,6 +28,7 @@ from . import running
 
 OUTPUT = "OUTPUT"
 REPORT = "REPORT"
+EXPOSURE = "EXPOSURE"
 CORRECTED = [("refined.gpkg", "band"), ("refined.gpkg", "original"), ("refined.gpkg", "refined")]
 LAYERS = {
     "refine": CORRECTED,
@@ -65,6 +70,8 @@ class Algorithm(QgsProcessingAlgorithm):
         for file, layer in LAYERS[self.name()]:
             kind = QgsProcessingOutputRasterLayer if file.endswith(".tif") else QgsProcessingOutputVectorLayer
             self.addOutput(kind(layer.upper(), layer))
+        if self.name() == "flood":
+            self.addOutput(QgsProcessingOutputFile(EXPOSURE, "Exposure of the assets"))
         if self.name() != "apply":
             self.addOutput(QgsProcessingOutputHtml(REPORT, "Report"))
 
@@ -111,6 +118,8 @@ class Algorithm(QgsProcessingAlgorithm):
                 self.results[layer.upper()] = str(path) if file.endswith(".tif") else f"{path}|layername={layer}"
         if (self.folder / "report.html").exists():
             self.results[REPORT] = str(self.folder / "report.html")
+        if (self.folder / "exposure.csv").exists():
+            self.results[EXPOSURE] = str(self.folder / "exposure.csv")
         return self.results
 
     def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> dict[str, str]:
@@ -118,9 +127,17 @@ class Algorithm(QgsProcessingAlgorithm):
         for file, name in LAYERS[self.name()]:
             if name.upper() in self.results:
                 kind = QgsRasterLayer if file.endswith(".tif") else QgsVectorLayer
-                layer = kind(self.results[name.upper()], name)
-                context.temporaryLayerStore().addMapLayer(layer)
-                details = QgsProcessingContext.LayerDetails(name, context.project(), name.upper())
-                details.forceName = True
-                context.addLayerToLoadOnCompletion(layer.id(), details)
+                _load(kind(self.results[name.upper()], name), name.upper(), context)
+        affected = self.folder / "exposure.gpkg"
+        if EXPOSURE in self.results and affected.exists():
+            for part in QgsProviderRegistry.instance().querySublayers(str(affected)):
+                if part.wkbType() != QgsWkbTypes.NoGeometry:
+                    _load(QgsVectorLayer(part.uri(), f"affected {part.name()}"), EXPOSURE, context)
         return self.results
+
+
+def _load(layer: QgsMapLayer, output: str, context: QgsProcessingContext) -> None:
+    context.temporaryLayerStore().addMapLayer(layer)
+    details = QgsProcessingContext.LayerDetails(layer.name(), context.project(), output)
+    details.forceName = True
+    context.addLayerToLoadOnCompletion(layer.id(), details)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -123,7 +124,9 @@ def _exported(layer: QgsVectorLayer, context: QgsProcessingContext) -> str:
     """A temporary copy of a layer as QGIS shows it: from a database or from memory, filtered, or with unsaved edits."""
     options = QgsVectorFileWriter.SaveVectorOptions()
     options.driverName = "GPKG" if layer.isSpatial() else "CSV"
-    path = QgsProcessingUtils.generateTempFilename(f"layer.{options.driverName.lower()}")
+    name = re.sub(r"\W+", "_", layer.name()).strip("_")  # which is what the results call it
+    options.layerName = "layer"
+    path = QgsProcessingUtils.generateTempFilename(f"{name or 'layer'}.{options.driverName.lower()}")
     error, message, *_ = QgsVectorFileWriter.writeAsVectorFormatV3(layer, path, context.transformContext(), options)
     if error:
         raise QgsProcessingException(f"Cannot copy {layer.name()} to a file for plumbmap: {message}")

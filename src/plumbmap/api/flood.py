@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any, TypeAlias, Unpack
 
 from affine import Affine
 
-from plumbmap.api.arguments import AreaOfInterest, Ground, Image, ModelSource
+from plumbmap.api.arguments import AreaOfInterest, Ground, Image, ModelSource, Raster
+from plumbmap.api.job import Job
 from plumbmap.api.keywords import keywords
 from plumbmap.api.options import FloodOptions
-from plumbmap.api.predict import Job
-from plumbmap.api.results import Prediction
+from plumbmap.api.results import Prediction, RefineResult
 from plumbmap.io.tables import Row
 from plumbmap.runs.repeat import EarlierRun
 from plumbmap.settings import FloodSettings, Saved, Vectors
+
+Asset: TypeAlias = Vectors | Raster | RefineResult
+"""Points, lines or polygons; a raster of counts; or a run of `refine`, as its result or its folder."""
 
 
 @keywords(FloodSettings)
@@ -26,6 +29,8 @@ def flood(
     before: Image | Sequence[Image] | None = None,
     dem: Image | None = None,
     area: AreaOfInterest | None = None,
+    assets: Asset | Sequence[Asset] | Mapping[str, Asset] | None = None,
+    landmarks: Vectors | Sequence[Vectors] | None = None,
     model: ModelSource | None = None,
     normal_water: Ground | None = None,
     exclude: Ground | None = None,
@@ -37,20 +42,23 @@ def flood(
     """Map water in a terrain-corrected Sentinel-1 scene, with polygons, areas and maps to print.
 
     Args:
-        image: A file, folder, zip, STAC item or address. Or a list of those, ``{band: image}``, an xarray object,
-            ``(array, transform, crs)``, or a CSV table with the column ``image``, which gives a folder for each row.
+        image: A file, a product folder, a zip, a STAC item or an address. Or a list of files, ``{band: image}``, an
+            xarray object, ``(array, transform, crs)``, or a CSV table with the column ``image``, for a folder a row.
         out: The output folder. Without it the files are temporary, and last as long as the result.
         before: An earlier scene of the same ground, on any grid, or a list with one scene to an item. The extents
             are then of flood alone. In a table, every column whose name starts with ``before`` gives a row's own.
         dem: Heights in any CRS, to rule out hill shadow. In a table, the column ``dem`` gives a row's own.
         area: Polygons, or ``(west, south, east, north)`` in degrees. Only this ground is read, mapped and counted.
+        assets: What to count in the water: vectors, a raster of counts or a run of `refine`; a list of those; or
+            ``{name: asset}``. They imply ``products=True``.
+        landmarks: Places, roads or borders to draw on the maps without counting them. They imply it too.
         model: Your own model: a file, a run folder or a `Model`. Default: ``"starter"``, the packaged one.
         normal_water: Permanent water, to tell from flood: a raster, polygons or an earlier result.
         exclude: Ground to report as not observed: polygons, a mask or an earlier result.
         zones: Polygons to total the areas by. They imply ``products=True``.
         overwrite: Replace an earlier run's files in ``out``.
-        settings: An earlier ``run.json`` to repeat, with its model, normal water, exclusions and zones;
-            or saved settings. Keywords override it.
+        settings: An earlier ``run.json`` to repeat, with every input but the image; or saved settings.
+            Keywords override it.
 
     Returns:
         The arrays ``probability``, ``confidence`` and ``extent``, and a `MapSummary`. For a table, ``parts``.
@@ -65,23 +73,41 @@ def flood(
         ['confidence.tif', 'extent.tif', 'probability.tif', 'run.json']
     """
     earlier = EarlierRun.read(settings)
+    chosen = FloodSettings.resolve(earlier.settings, options)
+    changes: dict[str, object] = {}
+    if isinstance(assets, Mapping):
+        changes["asset_names"] = tuple(map(str, assets))
+        assets = list(assets.values())
+    elif assets is not None and earlier.inputs and "asset_names" not in options:
+        changes["asset_names"] = ()  # those of the earlier run were for other layers
+    counted = _layers(earlier.input("assets", assets))
+    drawn = _layers(earlier.input("landmarks", landmarks))
+    if counted or drawn:
+        changes["products"] = True
     job = Job.of(
         "flood",
         earlier.input("model", model) or "starter",
-        FloodSettings.resolve(earlier.settings, options),
+        chosen.model_copy(update=changes),
         area=earlier.input("area", area),
         normal_water=earlier.input("normal_water", normal_water),
         exclude=earlier.input("exclude", exclude),
         zones=earlier.input("zones", zones),
+        assets=counted,
+        landmarks=drawn,
     )
     row = Row(image, before=_listed(earlier.input("before", before)), dem=earlier.input("dem", dem))
     return job.run(row, out, overwrite)
 
 
-def _listed(before: Image | Sequence[Image] | None) -> tuple[Image, ...]:
-    if before is None:
+def _layers(given: object) -> list[Any] | None:
+    return [one.folder if isinstance(one, RefineResult) else one for one in _listed(given)] or None
+
+
+def _listed(given: object) -> tuple[Any, ...]:
+    """One input or several, without the empty names that ask for none."""
+    if given is None:
         return ()
-    is_placed_array = isinstance(before, tuple) and any(isinstance(part, Affine) for part in before)
-    if isinstance(before, list | tuple) and not is_placed_array:
-        return tuple(image for image in before if not isinstance(image, str) or image)
-    return (before,)  # type: ignore[return-value]
+    is_placed_array = isinstance(given, tuple) and any(isinstance(part, Affine) for part in given)
+    if isinstance(given, list | tuple) and not is_placed_array:
+        return tuple(one for one in given if not isinstance(one, str) or one)
+    return (given,)

@@ -13,7 +13,10 @@ from plumbmap.errors import InputError
 from plumbmap.inference.mapper import Mapper
 from plumbmap.io.tables import write_table
 from plumbmap.io.tile_store import TileStore
+from plumbmap.io.vectors import write_layer
 from plumbmap.products.areas import Zones
+from plumbmap.products.exposure.assets import Assets, Exposure
+from plumbmap.products.exposure.ground import Ground
 from plumbmap.products.layers import publishing
 from plumbmap.products.measuring import measure
 from plumbmap.products.outlines import write_lines, write_polygons
@@ -29,6 +32,7 @@ from plumbmap.report.sheets.content import (
 )
 from plumbmap.runs.record import Record
 from plumbmap.runs.summaries import MapSummary, Row
+from plumbmap.settings import FloodSettings
 
 PRODUCTS = [
     "extent.gpkg",
@@ -44,14 +48,16 @@ PRODUCTS = [
     "report.html",
     "item.json",
 ]
+EXPOSURE = ["exposure.csv", "exposure.gpkg"]
 
 
 @dataclass(frozen=True, eq=False)
 class Outputs:
-    """What a run will write for one scene. Opening it refuses wrong zones and options before the long work."""
+    """What a run will write for one scene. Opening it refuses wrong zones, assets and options before the long work."""
 
     mapper: Mapper
     zones: Zones
+    assets: Assets | None
     water: bool
     """Whether the model maps water in radar."""
 
@@ -62,7 +68,13 @@ class Outputs:
         acquisition_time(mapper)
         if settings.zone_sheets and inputs["zones"] is None:
             raise InputError("--zone-sheets needs --zones: the polygons to print a sheet for.")
-        return cls(mapper, Zones.open(inputs["zones"], settings.zone_field, mapper.given), water)
+        zones = Zones.open(inputs["zones"], settings.zone_field, mapper.given)
+        assets = None
+        if isinstance(settings, FloodSettings):
+            ground = Ground(mapper.given, zones)
+            counted = inputs["assets"] or []
+            assets = Assets.open(counted, inputs["landmarks"] or [], ground, settings.asset_names, settings.label_field)
+        return cls(mapper, zones, assets, water)
 
     @property
     def names(self) -> list[str]:
@@ -71,14 +83,76 @@ class Outputs:
         names = [f"{name}.tif" for name in self.mapper.tile_model.bands]
         if settings.products:
             names += PRODUCTS
+        if self.assets and self.assets.counted:
+            names += EXPOSURE
+        if settings.zone_sheets:
+            from plumbmap.report.sheets.zone_sheets import file_stem
+
+            stems = [file_stem(self.zones.names, zone) for zone in range(len(self.zones.names))]
+            names += [f"{stem}.{suffix}" for stem in stems for suffix in ("pdf", "png", "kmz")]
         if settings.trace:
             names.append("lines.gpkg")
         return names
 
     def write(self, store: TileStore, folder: Path, record: Callable[[], Record[MapSummary]]) -> dict[str, Any]:
         """Write them. Returns what they add to the summary. ``record`` gives the run's record as it stands."""
-        areas = write_outputs(self.mapper, store, self.zones, folder, water=self.water, record=record)
-        return {"areas": areas} if areas else {}
+        settings = self.mapper.tile_model.settings
+        classes = self.mapper.tile_model.model.description.classes
+        colours = {"extent": palette.colour_table(palette.EXTENT)}
+        meanwhile = [partial(_write_styled_polygons, store, folder / "extent.gpkg")] if settings.products else []
+        with publishing(store, classes, colours, folder, meanwhile) as finish_layers:
+            if settings.trace:
+                write_lines(store, folder / "lines.gpkg")
+            if not settings.products:
+                return {}
+            # Only a run with products pays the second that Matplotlib, Jinja and PySTAC take to load.
+            from plumbmap.report import mapping, stac, styles
+            from plumbmap.report.sheets import kmz, printing, zone_sheets
+
+            exposure = self.assets.exposure(store) if self.assets else Exposure()
+            _write_exposure(exposure, folder)
+            sheet = self._sheet(store, exposure)
+            write_table(folder / "areas.csv", sheet.areas)
+            fonts = printing.fonts_for(sheet, record()["warnings"])
+            printing.print_maps(sheet, record()["warnings"], fonts, folder)
+            kmz.write_kmz(sheet, store, record()["warnings"], folder / "map.kmz")
+            if settings.zone_sheets:
+                zone_sheets.print_zone_sheets(sheet, store, record()["warnings"], fonts, folder)
+            styles.raster_styles(folder)
+            mapping.write_map_report(folder, record(), sheet, store)
+            finish_layers()
+            name = Path(self.mapper.given.sources[0].label).stem
+            stac.write_item(folder, name, sheet.title, self.mapper.grid, sheet.acquired)
+        return {"areas": sheet.areas, "exposure": exposure.rows} if exposure.rows else {"areas": sheet.areas}
+
+    def _sheet(self, store: TileStore, exposure: Exposure) -> Sheet:
+        mapper = self.mapper
+        description = mapper.tile_model.model.description
+        areas, overview = measure(store, mapper.given, self.zones, mapper.tile_model.calibration.area_error)
+        subject = ", ".join(description.classes).capitalize()
+        counted = ""
+        is_flood = None
+        if self.water:  # which is called flood only once normal water has been taken out of it
+            is_flood = bool(mapper.normal or mapper.earlier)
+            subject = "Flood" if is_flood else "Water"
+            counted = WITHOUT_NORMAL_WATER if is_flood else WITH_NORMAL_WATER
+            areas = areas if is_flood else [_without_normal_water(row) for row in areas]
+        return Sheet(
+            title=mapper.tile_model.settings.title or f"{subject} extent",
+            subject=subject,
+            acquired=acquisition_time(mapper),
+            areas=areas,
+            sources=source_lines(mapper.given, mapper.earlier, mapper.dem, description.credit),
+            limits=RADAR_LIMITS if self.water else LIMITS,
+            overview=overview,
+            zones=self.zones,
+            counted=counted,
+            normal_supplied=is_flood,
+            area=mapper.given.area,
+            image_outline=image_outline(mapper.given),
+            exposure=exposure.rows,
+            layers=exposure.layers,
+        )
 
 
 def acquisition_time(mapper: Mapper) -> datetime | None:
@@ -93,44 +167,9 @@ def acquisition_time(mapper: Mapper) -> datetime | None:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def write_outputs(
-    mapper: Mapper,
-    store: TileStore,
-    zones: Zones,
-    folder: Path,
-    *,
-    water: bool,
-    record: Callable[[], Record[MapSummary]],
-) -> list[Row]:
-    """Write the layers and whatever else the settings ask for. Returns the areas, if there are products.
-
-    ``water`` says that the model maps water in radar. ``record`` gives the run's record as it stands.
-    """
-    settings = mapper.tile_model.settings
-    classes = mapper.tile_model.model.description.classes
-    colours = {"extent": palette.colour_table(palette.EXTENT)}
-    meanwhile = [partial(_write_styled_polygons, store, folder / "extent.gpkg")] if settings.products else []
-    with publishing(store, classes, colours, folder, meanwhile) as finish_layers:
-        if settings.trace:
-            write_lines(store, folder / "lines.gpkg")
-        if not settings.products:
-            return []
-        # Only a run with products pays the second that Matplotlib, Jinja and PySTAC take to load.
-        from plumbmap.report import mapping, stac, styles
-        from plumbmap.report.sheets import kmz, printing, zone_sheets
-
-        sheet = _sheet(mapper, store, zones, water)
-        write_table(folder / "areas.csv", sheet.areas)
-        fonts = printing.fonts_for(sheet, record()["warnings"])
-        printing.print_maps(sheet, record()["warnings"], fonts, folder)
-        kmz.write_kmz(sheet, store, record()["warnings"], folder / "map.kmz")
-        if settings.zone_sheets:
-            zone_sheets.print_zone_sheets(sheet, store, record()["warnings"], fonts, folder)
-        styles.raster_styles(folder)
-        mapping.write_map_report(folder, record(), sheet, store)
-        finish_layers()
-        stac.write_item(folder, Path(mapper.given.sources[0].label).stem, sheet.title, mapper.grid, sheet.acquired)
-        return sheet.areas
+def _without_normal_water(row: Row) -> Row:
+    """Where none was supplied its area is unknown, which 0 would hide."""
+    return {name: None if name.startswith("normal_water") else value for name, value in row.items()}
 
 
 def _write_styled_polygons(store: TileStore, path: Path) -> None:
@@ -140,25 +179,15 @@ def _write_styled_polygons(store: TileStore, path: Path) -> None:
     styles.embed(path, styles.extent_styles())
 
 
-def _sheet(mapper: Mapper, store: TileStore, zones: Zones, water: bool) -> Sheet:
-    description = mapper.tile_model.model.description
-    areas, overview = measure(store, zones, mapper.tile_model.calibration.area_error)
-    subject = ", ".join(description.classes).capitalize()
-    counted = ""
-    if water:  # which is called flood only once normal water has been taken out of it
-        is_flood = bool(mapper.normal or mapper.earlier)
-        subject = "Flood" if is_flood else "Water"
-        counted = WITHOUT_NORMAL_WATER if is_flood else WITH_NORMAL_WATER
-    return Sheet(
-        title=mapper.tile_model.settings.title or f"{subject} extent",
-        subject=subject,
-        acquired=acquisition_time(mapper),
-        areas=areas,
-        sources=source_lines(mapper.given, mapper.earlier, mapper.dem, description.credit),
-        limits=RADAR_LIMITS if water else LIMITS,
-        overview=overview,
-        zones=zones,
-        counted=counted,
-        normal_supplied=bool(mapper.normal or mapper.earlier) if water else None,
-        image_outline=image_outline(mapper.given),
-    )
+def _write_exposure(exposure: Exposure, folder: Path) -> None:
+    from plumbmap.report import styles
+
+    if exposure.rows:
+        write_table(folder / "exposure.csv", exposure.rows)
+    if exposure.affected:
+        path = folder / "exposure.gpkg"
+        for name, affected in exposure.affected.items():
+            write_layer(affected.frame, path, name, kind=affected.declared_type)
+        styles.embed(
+            path, {name: styles.affected_style(one.kind, one.state_field) for name, one in exposure.affected.items()}
+        )

@@ -76,6 +76,16 @@ class Prediction(Result[MapSummary]):
         """For a table, each row's result by the name of its image."""
         return {stem: Prediction.open(self.folder / stem, self.keep_alive) for stem in self.summary.get("parts", ())}
 
+    def affected(self, layer: str | None = None) -> gpd.GeoDataFrame:
+        """Read a layer of ``exposure.gpkg``: the assets in the maximum extent, those to look at first on top.
+
+        Args:
+            layer: Its name, which may be left out if the run had only one layer of vectors.
+        """
+        if "exposure.gpkg" not in self.run["outputs"]:
+            raise InputError(f"{self.folder} has no affected features, since the run had no vectors as assets.")
+        return read_vectors(self.folder / "exposure.gpkg", layer)
+
     def read(self, layer: str) -> np.ndarray:
         """Read a whole layer: ``(row, col)``, or ``(band, row, col)`` if it has several bands.
 

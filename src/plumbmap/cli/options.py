@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from plumbmap.settings.base import Group, Settings, group_of, takes_polygons
 
 Decorator = Callable[[Any], Any]
-WHOLE_ITEMS = ("vary", "fix")
+WHOLE_ITEMS = ("vary", "fix", "before", "assets", "landmarks")
 """Repeated options whose values hold commas of their own."""
 
 

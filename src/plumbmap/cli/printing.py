@@ -15,6 +15,7 @@ from plumbmap.formatting import text
 
 if TYPE_CHECKING:
     from plumbmap.runs.result import Result
+    from plumbmap.runs.summaries import MapSummary
 
 CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 UNWRAPPED_WIDTH = 10_000
@@ -57,6 +58,20 @@ def areas(rows: Sequence[Mapping[str, object]]) -> None:
     table([total, *zones[:MOST_ZONES]], list(total)[:AREA_COLUMNS])
     if len(zones) > MOST_ZONES:
         click.echo(f"areas.csv has {len(zones) - MOST_ZONES} more zones.")
+    if any(name.startswith("normal_water") and value is None for name, value in total.items()):
+        click.echo("Normal water: not supplied, so rivers and lakes are counted. Give --normal-water or --before.")
+
+
+def exposure(summary: MapSummary) -> None:
+    """Print the total of each layer of assets, if there are any."""
+    if "exposure" not in summary:
+        return
+    rows_each = len(summary["areas"])
+    columns = [name for name in summary["exposure"][0] if name != "zone"]
+    click.echo()
+    table(summary["exposure"][::rows_each], columns)
+    if rows_each > 1:
+        click.echo("exposure.csv gives these by zone.")
 
 
 def closing(result: Result[Any]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from plumbmap.geometry.projection import joined_at_seam, metres_per_unit, nearest_turn, segmentized, x_period
+from plumbmap.geometry.projection import joined_at_seam, metres_per_unit, nearest_turn, segmentized, turns, x_period
 from plumbmap.geometry.shapes import only, simple_parts, valid_parts
 from plumbmap.grid import Grid, Window, apply, reproject, same_crs
 
@@ -70,10 +70,43 @@ class Footprint:
         return bounds
 
     @property
+    def pixel_length(self) -> float:
+        """At most about a pixel, in the other CRS's units."""
+        sides = self.bounds[2:] - self.bounds[:2]
+        return float(sides.min() / min(self.window.shape))
+
+    @property
     def segment_length(self) -> float:
         """At most about SEGMENT_PX, in the other CRS's units."""
-        sides = self.bounds[2:] - self.bounds[:2]
-        return float(SEGMENT_PX * sides.min() / min(self.window.shape))
+        return SEGMENT_PX * self.pixel_length
+
+    @property
+    def _turns(self) -> list[np.ndarray]:
+        """The bounds, on this turn of the earth and on those beside it."""
+        return [self.bounds - [shift, 0, shift, 0] for shift in turns(self.crs)]
+
+    def meets(self, bounds: np.ndarray) -> np.ndarray:
+        """Which of some bounds in the other CRS touch the footprint's own."""
+        meeting = [(bounds[:, :2] <= own[2:]) & (bounds[:, 2:] >= own[:2]) for own in self._turns]
+        return np.all(meeting, axis=2).any(0)
+
+    def holds(self, bounds: np.ndarray) -> np.ndarray:
+        """Which of some bounds in the other CRS lie within the footprint's own."""
+        within = [(bounds[:, :2] >= own[:2]) & (bounds[:, 2:] <= own[2:]) for own in self._turns]
+        return np.all(within, axis=2).any(0)
+
+    def region(self, layer_bounds: np.ndarray) -> shapely.Geometry:
+        """Boxes in the other CRS that hold all of the window that a layer with those bounds can reach."""
+        boxes = shapely.box(*np.transpose(self._turns))
+        return shapely.union_all(boxes[shapely.intersects(boxes, shapely.box(*layer_bounds))])
+
+    def segments_in_pixels(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """The starts and the ends of short segments, in pixels; NaN for those that are far from the window."""
+        near = np.flatnonzero(self.meets(np.hstack([np.minimum(start, end), np.maximum(start, end)])))
+        xy = np.concatenate([start[near], end[near]])
+        pixels = np.full((2, len(start), 2), np.nan)
+        pixels[:, near] = self._to_pixels(xy, np.tile(np.arange(len(near)), 2)).reshape(2, -1, 2)
+        return np.where(np.isfinite(pixels), pixels, np.nan)
 
     def _to_pixels(self, xy: np.ndarray, owner: np.ndarray) -> np.ndarray:
         """Points in pixels, on the turn of the earth where the grid is."""
@@ -99,10 +132,8 @@ class Footprint:
         """The valid points, lines and polygons on and around the window, in pixels, and the row of each."""
         if np.isnan(self.bounds).any():
             return shapes[:0], np.zeros(0, int)
-        period = x_period(self.crs)
-        shapes = joined_at_seam(shapes, period)
-        shifts = [0, -period, period] if period else [0]
-        pieces = [self._clip_turn(shapes, shift) for shift in shifts]
+        shapes = joined_at_seam(shapes, x_period(self.crs))
+        pieces = [self._clip_turn(shapes, shift) for shift in turns(self.crs)]
         parts = np.concatenate([parts for parts, _ in pieces])
         rows = np.concatenate([rows for _, rows in pieces])
         if not same_crs(self.crs, self.grid.crs):

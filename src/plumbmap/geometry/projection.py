@@ -7,10 +7,10 @@ from functools import lru_cache
 
 import numpy as np
 import shapely
-from pyproj import CRS, Transformer
+from pyproj import CRS, Geod, Transformer
 
 from plumbmap.geometry.shapes import expand, segments
-from plumbmap.grid import Grid, transformer
+from plumbmap.grid import Grid, reproject, transformer
 
 METRES_PER_RADIAN = 6_371_000
 SHORT_SEGMENT_M = 1000
@@ -33,6 +33,12 @@ def x_period(crs: str | None) -> float | None:
     x, _ = transformer(geodetic.to_wkt(), crs).transform([10.25, 10.75, 10.25, 10.75], [0, 0, 50, 50])
     cylindrical = np.isfinite(x).all() and np.allclose(x[:2], x[2:], rtol=0, atol=1e-3)
     return abs(x[1] - x[0]) * 2 * turn if cylindrical else None
+
+
+def turns(crs: str | None) -> list[float]:
+    """What to add to x to stay on this turn of the earth and, where x repeats, to reach those beside it."""
+    period = x_period(crs)
+    return [0, -period, period] if period else [0]
 
 
 def nearest_turn(x: np.ndarray, centre: float | np.ndarray, period: float | None) -> np.ndarray:
@@ -110,6 +116,15 @@ def subdivided(shape: shapely.Geometry, length: float, period: float | None) -> 
         )
 
     return shapely.from_wkt(re.sub(r"\(([^()A-Z]+)\)", cut, shapely.to_wkt(shape, rounding_precision=-1)))
+
+
+def true_lengths(start: np.ndarray, end: np.ndarray, crs: str | None) -> np.ndarray:
+    """Ground lengths in metres of short segments; units with no CRS. 0 where the CRS puts them off the earth."""
+    if crs is None or CRS(crs).geodetic_crs is None:
+        return np.linalg.norm(end - start, axis=1) * metres_per_unit(crs)
+    first, last = reproject(np.stack([start, end]), crs, "EPSG:4326")
+    _, _, lengths = Geod(ellps="WGS84").inv(*first.T, *last.T)
+    return np.nan_to_num(lengths)
 
 
 def true_areas(shapes: np.ndarray, crs: str | None, near: Grid) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import geopandas as gpd
@@ -15,9 +15,10 @@ from plumbmap.errors import InputError
 from plumbmap.geometry.area import Area, burn
 from plumbmap.geometry.projection import joined_at_seam, true_areas, x_period
 from plumbmap.geometry.shapes import only, valid_parts
-from plumbmap.grid import Grid, Window, apply
+from plumbmap.grid import SAME_PLACE_PX, Grid, Window, apply
 from plumbmap.io.placement import parts_in_pixels
-from plumbmap.io.vectors import crs_of, field, geometries, label_of, read_vectors
+from plumbmap.io.vectors import crs_of, geometries, label_of, read_vectors
+from plumbmap.io.vectors import field as field_named
 from plumbmap.metrics.area_interval import interval
 from plumbmap.notices import warn
 from plumbmap.scenes.scene import Scene
@@ -28,6 +29,8 @@ AREA_STEP_PX = 32
 """A pixel's true area is computed once for each square of this side."""
 AREA_ERROR = 1e-5
 """The share by which one shape's area may differ when it is measured through two projections."""
+LOCATOR_REACH = 3
+"""In sides of the scene: how far around it a locator map shows the zones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,12 @@ class Zones:
     area: Area
     """In pixels, cut off somewhere beyond the scene; None for zones far from it."""
     beyond: np.ndarray
-    """The square metres of each zone that lie outside the scene."""
+    """The square metres of each zone that lie outside the scene, and inside its area if it has one."""
+    whole: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+    """Valid and uncut, in `crs`; None for a row that has no polygon."""
+    crs: str | None = None
+    surroundings: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+    """The zones' parts in pixels, true up to LOCATOR_REACH sides of the scene beyond it."""
 
     @classmethod
     def open(cls, source: Any, name_field: str | None, scene: Scene) -> Zones:
@@ -52,7 +60,11 @@ class Zones:
         shapes = _polygons_by_row(*parts_in_pixels(frame, label, scene), len(frame))
         if not shapely.intersects(shapes, scene.grid.window.box).any():
             warn("No zone of %s touches %s.", label, scene.label)
-        return cls(_names(frame, name_field), Area(shapes), _beyond(frame, shapes, scene.grid))
+        crs = crs_of(frame)
+        whole = _polygons_by_row(*valid_parts(joined_at_seam(geometries(frame), x_period(crs))), len(frame))
+        beyond = _beyond(whole, crs, shapes, scene.grid) if scene.area is None else _in_area_beyond(frame, label, scene)
+        surroundings, _ = parts_in_pixels(frame, label, scene, LOCATOR_REACH * max(scene.grid.shape))
+        return cls(_names(frame, name_field), Area(shapes), beyond, shapely.force_2d(whole), crs, surroundings)
 
 
 def _polygons_by_row(parts: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
@@ -70,24 +82,42 @@ def _names(frame: gpd.GeoDataFrame, name_field: str | None) -> list[str]:
         text_fields = [str(column) for column in frame if pd.api.types.is_string_dtype(frame[column].dropna())]
         called_name = [column for column in text_fields if column.lower() == "name"]
         name_field = next(iter(called_name + text_fields), None)
-    names = field(frame, name_field).astype("string").fillna("") if name_field else [""] * len(frame)
+    names = field_named(frame, name_field).astype("string").fillna("") if name_field else [""] * len(frame)
     return [name or f"zone {number}" for number, name in enumerate(names, 1)]
 
 
-def _beyond(frame: gpd.GeoDataFrame, shapes: np.ndarray, grid: Grid) -> np.ndarray:
+def _beyond(whole: np.ndarray, crs: str | None, shapes: np.ndarray, grid: Grid) -> np.ndarray:
     """Each zone's whole area less its area on the grid. The first is measured without the grid's projection."""
-    reaching = ~shapely.covers(grid.window.box, shapes) | _has_several_parts(frame)
-    parts, rows = valid_parts(joined_at_seam(only(geometries(frame), reaching), x_period(crs_of(frame))))
-    whole = true_areas(_polygons_by_row(parts, rows, len(frame)), crs_of(frame), grid)
-    inside = shapely.intersection(only(shapes, reaching), grid.window.box)
-    on_grid = true_areas(shapely.transform(inside, lambda xy: apply(grid.transform, xy)), grid.crs, grid)
-    beyond = np.nan_to_num(whole) - np.nan_to_num(on_grid)
-    return np.where(beyond > AREA_ERROR * np.nan_to_num(whole), beyond, 0)
+    # An island far from the scene leaves no trace in the clipped zone.
+    reaching = ~shapely.covers(grid.window.box, shapes) | (shapely.get_num_geometries(whole) > 1)
+    whole_areas = np.nan_to_num(true_areas(only(whole, reaching), crs, grid))
+    beyond = whole_areas - _areas_of(shapely.intersection(only(shapes, reaching), grid.window.box), grid)
+    return np.where(beyond > AREA_ERROR * whole_areas, beyond, 0)
 
 
-def _has_several_parts(frame: gpd.GeoDataFrame) -> np.ndarray:
-    """An island far from the scene leaves no trace in the clipped zone."""
-    return shapely.get_type_id(geometries(frame)) > shapely.GeometryType.POLYGON
+def _in_area_beyond(frame: gpd.GeoDataFrame, label: str, scene: Scene) -> np.ndarray:
+    """The part of each zone that was asked for, but that the scene does not reach."""
+    rest = area_beyond(scene)
+    if rest.is_empty:
+        return np.zeros(len(frame))
+    reach_px = int(np.abs(rest.bounds).max()) + 1
+    shapes = _polygons_by_row(*parts_in_pixels(frame, label, scene, reach_px), len(frame))
+    return _areas_of(shapely.intersection(shapes, rest), scene.grid)
+
+
+def area_beyond(scene: Scene) -> shapely.Geometry:
+    """The part of the scene's area that its grid does not reach, in pixels. Empty if it has no area."""
+    if scene.area is None:
+        return shapely.Polygon()
+    parts = shapely.get_parts(shapely.difference(scene.area, scene.grid.window.box))
+    # Where the area ends on the grid's edge, rounding leaves slivers.
+    return shapely.multipolygons(parts[shapely.area(parts) > SAME_PLACE_PX * shapely.length(parts)])
+
+
+def _areas_of(pixels: np.ndarray, grid: Grid) -> np.ndarray:
+    """Square metres of shapes in pixel coordinates; 0 for None."""
+    on_map = shapely.transform(pixels, lambda xy: apply(grid.transform, xy))
+    return np.nan_to_num(true_areas(on_map, grid.crs, grid))
 
 
 def _pixel_areas(grid: Grid, window: Window) -> np.ndarray:
@@ -102,9 +132,11 @@ def _pixel_areas(grid: Grid, window: Window) -> np.ndarray:
     return coarse.repeat(AREA_STEP_PX, 0)[: window.height].repeat(AREA_STEP_PX, 1)[:, : window.width]
 
 
-def tally(extent: np.ndarray, percent: np.ndarray, grid: Grid, window: Window, zones: Zones) -> dict[int, np.ndarray]:
+def tally(extent: np.ndarray, percent: np.ndarray, scene: Scene, window: Window, zones: Zones) -> dict[int, np.ndarray]:
     """Square metres by (extent code, percent) for the tile, under key 0, and for each zone in it, from 1."""
-    area = _pixel_areas(grid, window)
+    area = _pixel_areas(scene.grid, window)
+    if scene.area is not None:
+        area[~scene.inside(window)] = 0
     code = np.minimum(extent, EXCLUDED).astype(np.int16) * PERCENTS + np.minimum(percent, 100)
     found = {0: np.bincount(code.ravel(), area.ravel(), CODES * PERCENTS)}
     for zone in zones.area.tree.query(window.box, "intersects"):
@@ -113,11 +145,14 @@ def tally(extent: np.ndarray, percent: np.ndarray, grid: Grid, window: Window, z
     return found
 
 
-def table(totals: np.ndarray, grid: Grid, zones: Zones, error: float | None) -> list[dict[str, Any]]:
-    """One row for the scene and one for each zone. What lies of a zone beyond the scene is unobserved."""
+def table(totals: np.ndarray, scene: Scene, zones: Zones, error: float | None) -> list[dict[str, Any]]:
+    """One row for the scene and one for each zone. What lies of a zone or of the area beyond it is unobserved."""
+    grid = scene.grid
     by_code = totals.reshape(-1, CODES, PERCENTS)
     area = by_code.sum(2)
     area[1:, EXCLUDED] += zones.beyond
+    if scene.area is not None:
+        area[0, EXCLUDED] += _areas_of(np.array([area_beyond(scene)]), grid)[0]
     columns = {
         "minimum": area[:, SURE],
         "best": area[:, LIKELY : SURE + 1].sum(1),

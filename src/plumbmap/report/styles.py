@@ -12,14 +12,20 @@ import pandas as pd
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 
-from plumbmap.codes import DRY, EXTENTS, POSSIBLE, SURE
+from plumbmap.codes import DRY, EXTENTS, LIKELY, POSSIBLE, SURE
+from plumbmap.products.exposure.layers import KINDS, STATES, Kind
 from plumbmap.report import palette
 from plumbmap.report.render import render
 
+SYMBOL_KINDS = ("marker", "line", "fill")
+"""By dimension."""
+LIKELY_AFFECTED = "#f57c20"
+"""Between the colours of the sure and the possible."""
 
-def symbol(kind: str, colour: str, alpha: int = 255, width: float = 0.5) -> dict[str, Any]:
-    """``kind`` is 'line', 'fill' or 'marker'."""
-    return {"kind": kind, "rgb": ",".join(map(str, palette.rgb(colour))), "alpha": alpha, "width": width}
+
+def symbol(kind: str, colour: str, alpha: int = 255, width: float = 0.5, size: float = 0.7) -> dict[str, Any]:
+    """``kind`` is 'line', 'fill' or 'marker'. The width of lines and the size of markers are in millimetres."""
+    return {"kind": kind, "rgb": ",".join(map(str, palette.rgb(colour))), "alpha": alpha, "width": width, "size": size}
 
 
 def vector_style(symbols: dict[str, dict[str, Any]], field: str | None = None) -> str:
@@ -73,13 +79,22 @@ def moved_styles(dimensions: np.ndarray) -> dict[str, str]:
 
 def _kind(dimensions: np.ndarray) -> str:
     """The kind of symbol that suits most of the features."""
-    return ("marker", "line", "fill")[np.bincount(dimensions[dimensions >= 0], minlength=3).argmax()]
+    return SYMBOL_KINDS[np.bincount(dimensions[dimensions >= 0], minlength=3).argmax()]
 
 
 def extent_styles() -> dict[str, str]:
     """For the three layers of ``extent.gpkg``."""
     fills = {name: symbol("fill", palette.EXTENT[lowest], alpha=210, width=0) for name, lowest in EXTENTS.items()}
     return {name: vector_style({"": fill}) for name, fill in fills.items()}
+
+
+def affected_style(asset_kind: Kind, state_field: str) -> str:
+    """For a layer of ``exposure.gpkg``."""
+    kind = SYMBOL_KINDS[KINDS.index(asset_kind)]
+    colours = {SURE: palette.AFFECTED, LIKELY: LIKELY_AFFECTED, POSSIBLE: palette.MAYBE_AFFECTED}
+    width = 0.9 if kind == "line" else 0.3
+    symbols = {STATES[code]: symbol(kind, colour, width=width, size=2.4) for code, colour in colours.items()}
+    return vector_style(symbols, state_field)
 
 
 def raster_styles(folder: Path) -> None:

@@ -37,6 +37,14 @@ def require_complete(path: Path, dataset: str, info: Mapping[str, Any], rows: in
     return ids
 
 
+def require_last_feature(path: Path, dataset: str, info: Mapping[str, Any]) -> None:
+    """The same for a layer that is read only in part. A GeoPackage that is cut short does not open at all."""
+    if info["driver"] == SHAPEFILE:
+        _require_whole_shp(path, info["layer_name"])
+    if info["driver"] != "GPKG":
+        pyogrio.raw.read(dataset, layer=info["layer_name"], skip_features=info["features"] - 1)
+
+
 def _cut_short(path: Path, evidence: str) -> InputError:
     return InputError(f"{path.name} is cut short or damaged: {evidence}. Download or export it again.")
 

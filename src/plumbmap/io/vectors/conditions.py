@@ -12,7 +12,7 @@ import pandas as pd
 
 from plumbmap.errors import InputError
 from plumbmap.io.vectors.fields import field_list, free_name, storable
-from plumbmap.io.vectors.frames import FEATURE_ID
+from plumbmap.io.vectors.frames import feature_ids
 from plumbmap.notices import warn
 
 _QUOTED = re.compile(r"""'[^']*'|`[^`]*`|\[[^\]]*\]|"((?:[^"]|"")*)\"""")
@@ -59,14 +59,5 @@ def _fields_named_in(frame: gpd.GeoDataFrame, condition: str) -> pd.DataFrame:
         if name != frame.geometry.name and str(name) and str(name).lower() in text:
             columns[free_name(str(name), columns)] = storable(values)
     if free_name("fid", columns) == "fid":
-        columns["fid"] = _feature_ids(frame)
+        columns["fid"] = feature_ids(frame)
     return pd.DataFrame(columns)
-
-
-def _feature_ids(frame: gpd.GeoDataFrame) -> pd.Series:
-    """The ids that the layer's file gives its features; for a frame from elsewhere, row numbers from 1."""
-    origin = frame.attrs.get(FEATURE_ID, 1)
-    if isinstance(origin, str) and origin in frame:
-        return frame[origin].reset_index(drop=True)
-    first = origin if isinstance(origin, int) else 1
-    return pd.Series(np.arange(len(frame)) + first)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 
 from plumbmap.io.vectors.fields import free_name
 
@@ -33,3 +34,12 @@ def index_as_fields(frame: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
         if not is_field_too:
             result.insert(0, free_name(str(values.name), result.columns), values)
     return result
+
+
+def feature_ids(frame: gpd.GeoDataFrame) -> pd.Series:
+    """The ids that the layer's file gives its features; for a frame from elsewhere, row numbers from 1."""
+    origin = frame.attrs.get(FEATURE_ID, 1)
+    if isinstance(origin, str) and origin in frame:
+        return frame[origin].reset_index(drop=True)
+    first = origin if isinstance(origin, int) else 1
+    return pd.Series(np.arange(len(frame)) + first)

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import geopandas as gpd
 import numpy as np
@@ -18,8 +18,10 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from plumbmap.addresses import is_address
 from plumbmap.errors import InputError
 from plumbmap.files import split_layer
+from plumbmap.gdal import holds_rasters
 from plumbmap.io.vectors.completeness import SHAPEFILE, require_complete
 from plumbmap.io.vectors.fields import free_name
 from plumbmap.io.vectors.frames import FEATURE_ID, index_as_fields
@@ -40,7 +42,7 @@ M_IS_DROPPED = "Measured (M) geometry types are not supported"
 def is_vector(source: object) -> bool:
     """Whether the source is a GeoDataFrame, a GeoSeries, or a file named as vectors are."""
     if isinstance(source, str | Path):
-        return split_layer(source)[0].suffix.lower() in VECTOR_SUFFIXES
+        return split_layer(source)[0].suffix.lower() in VECTOR_SUFFIXES and not holds_rasters(source)
     return isinstance(source, gpd.GeoDataFrame | gpd.GeoSeries)
 
 
@@ -60,13 +62,13 @@ def read_vectors(source: object, layer: str | None = None) -> gpd.GeoDataFrame:
     if not isinstance(source, str | Path):
         raise InputError(f"Cannot use a {type(source).__name__} as vectors. Give a path or a GeoDataFrame.")
     path, named = split_layer(source)
-    with _reading(path):
+    with reading(path):
         return _read_parquet(path) if _is_parquet(path) else _read_with_gdal(path, named or layer)
 
 
 def layers_of(path: Path) -> list[str]:
     """The layers that the file offers. Of GPX's five they are those with lines, or else the waypoints."""
-    with _reading(path):
+    with reading(path):
         if _is_parquet(path):
             return [path.stem]
         if path.suffix.lower() == ".gpx":
@@ -75,20 +77,39 @@ def layers_of(path: Path) -> list[str]:
         return _all_layers(_dataset(path))
 
 
+def describe(path: Path, layer: str | None) -> tuple[str, Mapping[str, Any]]:
+    """GDAL's name for a file, and its description of the layer."""
+    with reading(path):
+        dataset = _dataset(path)
+        return dataset, pyogrio.read_info(dataset, layer=_chosen_layer(path, layer))
+
+
+def read_region(path: Path, dataset: str, info: Mapping[str, Any], region: shapely.Geometry) -> gpd.GeoDataFrame:
+    """The features of a described layer that lie in a region, with their ids as the index."""
+    with reading(path):
+        frame = _read_layer(dataset, info, ids_as_index=True, region=region).rename_axis(None).sort_index()
+    _require_few_enough(path, len(frame))
+    _mention_assumed_encoding(frame, path, info)
+    if (key := info["fid_column"]) not in ("", "fid", *info["fields"]):
+        frame.insert(0, key, frame.index)
+    return frame
+
+
 def read_stored(source: str | Path) -> tuple[pa.Table, Mapping[str, Any]]:
     """A layer's fields with the types, widths and aliases that GDAL finds; and GDAL's description of the layer."""
     path, layer = split_layer(source)
-    with _reading(path):
-        dataset = _dataset(path)
-        info = pyogrio.read_info(dataset, layer=_chosen_layer(path, layer))
+    dataset, info = describe(path, layer)
+    with reading(path):
         encoding = None if _is_recoded(info) else info["encoding"]
         _, table = pyogrio.read_arrow(dataset, layer=info["layer_name"], encoding=encoding, read_geometry=False)
         return table, info
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     """The libraries' errors become an InputError, and their warnings ours."""
+    if is_address(path):
+        raise InputError(f"{path.name} is at an address, and vectors are read only from disk. Download it first.")
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     try:
@@ -136,7 +157,12 @@ def _require_few_enough(path: Path, count: int) -> None:
 def _read_parquet(path: Path) -> gpd.GeoDataFrame:
     """The GDAL in pyogrio's wheels has no Parquet driver."""
     _require_few_enough(path, sum(part.count_rows() for part in pyarrow.parquet.ParquetDataset(path).fragments))
-    frame = gpd.read_parquet(path, to_pandas_kwargs={"types_mapper": _exact_type})
+    return parquet_frame(path)
+
+
+def parquet_frame(file: Path | BinaryIO) -> gpd.GeoDataFrame:
+    """All of a GeoParquet file, with exact types."""
+    frame = gpd.read_parquet(file, to_pandas_kwargs={"types_mapper": _exact_type})
     return index_as_fields(frame).reset_index(drop=True)
 
 
@@ -152,15 +178,11 @@ def _chosen_layer(path: Path, layer: str | None) -> str:
 
 
 def _read_with_gdal(path: Path, layer: str | None) -> gpd.GeoDataFrame:
-    dataset = _dataset(path)
-    info = pyogrio.read_info(dataset, layer=_chosen_layer(path, layer))
+    dataset, info = describe(path, layer)
     _require_few_enough(path, info["features"])
     key = info["fid_column"] or ("id" if info["driver"] == "GeoJSON" else "")
     has_ids = bool(key) and key not in info["fields"]
     frame = _read_layer(dataset, info, has_ids)
-    for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.ArrowDtype):
-            frame[name] = _codes(frame[name])
     ids = require_complete(path, dataset, info, len(frame))
     if info["driver"] == SHAPEFILE and ids is not None:
         frame.index = ids
@@ -180,13 +202,26 @@ def _read_with_gdal(path: Path, layer: str | None) -> gpd.GeoDataFrame:
     return frame
 
 
-def _read_layer(dataset: str, info: Mapping[str, Any], ids_as_index: bool) -> gpd.GeoDataFrame:
-    """Through Arrow, which alone keeps M values, and 64-bit integers beside nulls."""
+def _read_layer(
+    dataset: str, info: Mapping[str, Any], ids_as_index: bool, region: shapely.Geometry | None = None
+) -> gpd.GeoDataFrame:
+    frame = _through_arrow(dataset, info, ids_as_index, region)
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.ArrowDtype):
+            frame[name] = _codes(frame[name])
+    return frame
+
+
+def _through_arrow(
+    dataset: str, info: Mapping[str, Any], ids_as_index: bool, region: shapely.Geometry | None
+) -> gpd.GeoDataFrame:
+    """Arrow alone keeps M values, and 64-bit integers beside nulls."""
     options = {
         "layer": info["layer_name"],
         # For a shapefile with no code page, Arrow must be told the encoding that pyogrio's plain path assumes.
         "encoding": None if _is_recoded(info) else info["encoding"],
         "fid_as_index": ids_as_index,
+        "mask": region,
         "use_arrow": True,
         "arrow_to_pandas_kwargs": {"types_mapper": _codes_or_exact_type},
     }
@@ -195,16 +230,18 @@ def _read_layer(dataset: str, info: Mapping[str, Any], ids_as_index: bool) -> gp
             return pyogrio.read_dataframe(dataset, on_invalid="fix", **options)
     except NotImplementedError:
         pass  # Shapely has no curves
-    shapes = _straightened(dataset, info["layer_name"])
-    fields = pyogrio.read_dataframe(dataset, read_geometry=False, **options)
+    fields = pyogrio.read_dataframe(dataset, read_geometry=False, **options | {"mask": None})
+    ids, shapes = _straightened(dataset, info["layer_name"], region)
+    if region is not None:  # which GDAL cannot apply without reading the shapes
+        fields = fields.loc[ids]
     name = free_name("geometry", fields.columns)
     return gpd.GeoDataFrame(fields.assign(**{name: shapes}), geometry=name, crs=info["crs"])
 
 
-def _straightened(dataset: str, layer: str) -> np.ndarray:
-    """The geometries alone. Curves come from the plain path, in which GDAL turns them into segments but drops M."""
-    _, table = pyogrio.read_arrow(dataset, layer=layer, columns=[])
-    _, _, linear, _ = pyogrio.raw.read(dataset, layer=layer, columns=[])
+def _straightened(dataset: str, layer: str, region: shapely.Geometry | None) -> tuple[np.ndarray, np.ndarray]:
+    """Ids and geometries alone. Curves come from the plain path, in which GDAL turns them into segments but drops M."""
+    _, table = pyogrio.read_arrow(dataset, layer=layer, columns=[], mask=region)
+    _, ids, linear, _ = pyogrio.raw.read(dataset, layer=layer, columns=[], mask=region, return_fids=True)
     shapes = shapely.from_wkb(linear, on_invalid="fix")
     for row, stored in enumerate(table.column(0).to_pylist()):
         if stored != linear[row]:
@@ -213,7 +250,7 @@ def _straightened(dataset: str, layer: str) -> np.ndarray:
             except NotImplementedError:
                 if _has_measures(stored):
                     warnings.warn("Curves become segments, which lose their M values.", stacklevel=1)
-    return shapes
+    return ids, shapes
 
 
 def _has_measures(wkb: bytes) -> bool:

@@ -31,6 +31,8 @@ class Stretches:
     """True metres, or pixels without georeferencing."""
     ranks: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     """From 1, where to look first. Parts that follow each other without a dry gap share a rank."""
+    zones: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+    """The name of the first zone that each lies in, or an empty string."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,8 @@ class AssetLayer:
     """Keys of `STATES`: the weightiest that any part of the feature has. All DRY if the layer is not counted."""
     ranks: np.ndarray
     """From 1, where to look first; 0 for features outside the maximum extent."""
+    zones: np.ndarray
+    """The name of the first zone that each belongs to, or an empty string. A line goes by its foremost stretch."""
     stretches: Stretches = field(default_factory=Stretches)
     counted: bool = True
     """False for landmarks, which are only drawn."""
