@@ -112,6 +112,16 @@ def assert_no_text_collides(page):
         assert not shapely.overlaps(picture.clip.polygon, outlines).any()
 
 
+def colours_at(page, pixels, folder):
+    """At places of the scene, in the PNG and in the PDF."""
+    save([page], folder / "map", "Title")
+    x, y = apply(pictures(page)[0].to_page, np.array(pixels, float)).T
+    rows, cols = (np.array([HEIGHT_MM - y, x]) * DPI / MM_PER_INCH).astype(int)
+    with pypdfium2.PdfDocument(folder / "map.pdf") as pdf:
+        images = [Image.open(folder / "map.png"), pdf[0].render(scale=DPI / 72).to_pil()]
+    return [np.asarray(image.convert("RGB"), int)[rows, cols] for image in images]
+
+
 def thinned(extent, tile=256):
     grid = Grid(CRS, PLACE, extent.shape)
     overview = Overview.blank(grid, side_px=100)
@@ -146,18 +156,24 @@ def test_extents_and_features_lie_where_they_are_in_pdf_and_png(name, tmp_path):
     houses = layer("polygon", [shapely.box(79, 63, 81, 65)], states=[LIKELY])
     sheet, _ = scene(ponds(), tmp_path, *GRIDS[name], layers=[flooded_road(), clinics, houses])
     page = field_map(sheet)
-    save([page], tmp_path / "map", "Title")
     (picture,) = pictures(page)
     east, north = apply(picture.to_page, apply(~sheet.grid.transform, np.array([(0, 0), (1, 1)]))).T
     assert np.diff(east) == pytest.approx(np.diff(north), rel=0.01) and np.diff(east) > 0
     expected = {(25, 14): palette.EXTENT[SURE], (75, 54): palette.EXTENT[LIKELY], (124, 94): palette.EXTENT[POSSIBLE]}
     expected |= {(30, 20): palette.AFFECTED, (80, 64): palette.AFFECTED, (130, 100): palette.MAYBE_AFFECTED}
-    with pypdfium2.PdfDocument(tmp_path / "map.pdf") as pdf:
-        from_pdf = pdf[0].render(scale=DPI / 72).to_pil()
-    for image, (pixel, colour) in itertools.product((Image.open(tmp_path / "map.png"), from_pdf), expected.items()):
-        x, y = picture.to_page @ pixel
-        found = image.convert("RGB").getpixel((int(x * DPI / MM_PER_INCH), int((HEIGHT_MM - y) * DPI / MM_PER_INCH)))
-        assert found == pytest.approx(palette.rgb(colour), abs=6), pixel
+    for colours in colours_at(page, list(expected), tmp_path):
+        assert np.abs(colours - list(map(palette.rgb, expected.values()))).max() <= 6
+
+
+def test_even_the_shortest_wet_stretches_show_in_pdf_and_png(tmp_path):
+    starts = np.array(list(itertools.product(range(10, 150, 12), range(10, 110, 12))), float)
+    shapes = shapely.linestrings(np.stack([starts, starts + 0.01], 1))
+    ones = np.ones(len(starts), int)
+    road = replace(flooded_road(), stretches=Stretches(shapes, SURE * ones, 0 * ones, ones, ones))
+    sheet, _ = scene(ponds(), tmp_path, layers=[road])
+    page = field_map(sheet)
+    for colours in colours_at(page, starts, tmp_path):
+        assert np.abs(colours - palette.rgb(palette.AFFECTED)).max() <= 6
 
 
 def test_extents_and_grades_differ_in_grey():

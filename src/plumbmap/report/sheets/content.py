@@ -70,13 +70,13 @@ class Sheet:
     image_outline: shapely.Geometry | None = None
     """All of the image, in pixels. It is larger than the scene if an area was asked for."""
     zone: int | None = None
-    """The zone that this sheet is for. Its overview then shows only a part of ``whole_grid``."""
-    whole_grid: Grid | None = None
+    """The zone that this sheet is for. Its overview then shows only a part of ``whole``."""
+    whole: Overview | None = None
 
     @property
     def grid(self) -> Grid:
         """Of the scene, in whose pixels all shapes are."""
-        return self.whole_grid or self.overview.grid
+        return (self.whole or self.overview).grid
 
     @property
     def heading(self) -> str:

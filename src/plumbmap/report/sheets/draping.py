@@ -38,6 +38,7 @@ def drapes(extent: np.ndarray, grid: Grid) -> Iterator[Drape]:
     """Tiles that cover the grid. None crosses the antimeridian, and those with only dry ground are left out."""
     source = Image.fromarray(np.minimum(extent, EXCLUDED))
     rim = reproject(grid.rim, grid.crs, DEGREES)
+    rim = rim[np.isfinite(rim).all(1)].clip((-np.inf, -90), (np.inf, 90))
     rim[:, 0] = np.unwrap(rim[:, 0], period=360)
     centre = grid.from_pixels(grid.centre[None], DEGREES)
     metres_per_degree = np.array(Grid(DEGREES, Affine.translation(*centre[0] - 0.5), (1, 1)).pixel_sides)

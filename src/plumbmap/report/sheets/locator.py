@@ -6,18 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 import shapely
+from matplotlib.path import Path
 
+from plumbmap.codes import LIKELY, NORMAL
 from plumbmap.grid import Grid
 from plumbmap.io.placement import MARGIN_PX
-from plumbmap.report.palette import AFFECTED, BOUNDARY
+from plumbmap.products.overview import Overview
+from plumbmap.report.palette import AFFECTED, BOUNDARY, EXTENT
 from plumbmap.report.sheets import looks
 from plumbmap.report.sheets.content import Sheet
 from plumbmap.report.sheets.coordinates import EDGE_PEN, degrees_text, draw_degrees
 from plumbmap.report.sheets.fonts import Lettering
 from plumbmap.report.sheets.frame import Frame
 from plumbmap.report.sheets.inks import GROUND, PATTERN, WHITE
-from plumbmap.report.sheets.overlay import borders
-from plumbmap.report.sheets.page import Box, Page, Pen, path_of, stamped
+from plumbmap.report.sheets.page import Box, Page, Pen, borders, path_of, stamped
+from plumbmap.report.sheets.picture import cells_to_page, hatching, sampler
 
 WIDTH_MM = 40
 MARGIN = 0.08
@@ -25,9 +28,11 @@ MARGIN = 0.08
 TICK_SPACING_MM = 13
 SMALLEST_SHEET_MM = 1.6
 FINEST_DETAIL_MM = 0.1
+WATER_STEP_MM = 0.25
 IMAGE_PEN = Pen(PATTERN, 0.15, fill=GROUND)
 ZONE_PEN = Pen(BOUNDARY, 0.15)
-OWN_ZONE_PEN = Pen(None, fill=BOUNDARY, opacity=0.5)
+WATER_PEN = Pen(EXTENT[LIKELY], WATER_STEP_MM)
+OWN_ZONE_PEN = Pen(None, fill=BOUNDARY, opacity=0.4)
 SHEET_PENS = (Pen(WHITE, 0.9), Pen(AFFECTED, 0.5))
 LETTERING = Lettering(6.5)
 LINE_MM = 3.3
@@ -43,10 +48,15 @@ def draw_locator(page: Page, room: Box, sheet: Sheet, frames: Sequence[Frame]) -
     zones = sheet.zones.area.shapes
     frame = Frame.around(_shown(grid, image, views, zones), grid, room._replace(width=WIDTH_MM))
     page.draw(path_of(frame.placed(image)), IMAGE_PEN, clip=frame.box)
-    if sheet.zone is not None:
+    if sheet.whole:
+        page.draw(_water(frame, sheet.whole), WATER_PEN)
         page.draw(path_of(frame.placed(sheet.focus)), OWN_ZONE_PEN, clip=frame.box)
     outlines = shapely.clip_by_rect(shapely.boundary(zones), *_reach(grid).bounds)
-    page.draw(borders(shapely.simplify(frame.placed(outlines), FINEST_DETAIL_MM)), ZONE_PEN, clip=frame.box)
+    page.draw(
+        borders(shapely.simplify(frame.placed(outlines), FINEST_DETAIL_MM, preserve_topology=False)),
+        ZONE_PEN,
+        clip=frame.box,
+    )
     outline = frame.placed(views)
     least = outline.centroid.buffer(SMALLEST_SHEET_MM / 2, cap_style="square")
     page.draw(path_of((outline | least).envelope), *SHEET_PENS, clip=frame.box)
@@ -73,6 +83,12 @@ def draw_locator(page: Page, room: Box, sheet: Sheet, frames: Sequence[Frame]) -
             page.text(x, y - (number + 2) * LINE_MM, line, LETTERING._replace(is_bold=not number))
 
 
+def _water(frame: Frame, overview: Overview) -> Path:
+    """The best estimate and normal water, by which a reader knows the scene."""
+    is_wet = (overview.extent >= LIKELY) & (overview.extent <= NORMAL)
+    return hatching(frame.box, 0, WATER_STEP_MM, sampler(is_wet, cells_to_page(frame, overview), beyond=False))
+
+
 def _reach(grid: Grid) -> shapely.Polygon:
     """Zones are true this far."""
     return grid.window.grown(MARGIN_PX).box
@@ -80,7 +96,7 @@ def _reach(grid: Grid) -> shapely.Polygon:
 
 def _shown(grid: Grid, image: shapely.Geometry, views: shapely.Geometry, zones: np.ndarray) -> np.ndarray:
     """Points in pixels around the image, the sheet, and the zones that it touches."""
-    touched = shapely.clip_by_rect(zones[shapely.intersects(zones, views)], *_reach(grid).bounds)
+    touched = shapely.intersection(shapely.envelope(zones[shapely.intersects(zones, views)]), _reach(grid))
     bounds = shapely.total_bounds([image, views, *touched]).reshape(2, 2)
     margin = MARGIN * np.ptp(bounds, axis=0)
     return shapely.get_coordinates(shapely.box(*(bounds[0] - margin), *(bounds[1] + margin)))

@@ -6,7 +6,6 @@ from itertools import cycle
 
 import numpy as np
 import shapely
-from matplotlib.path import Path
 
 from plumbmap.report.palette import BOUNDARY
 from plumbmap.report.sheets import looks
@@ -17,7 +16,7 @@ from plumbmap.report.sheets.fonts import Lettering
 from plumbmap.report.sheets.frame import Frame
 from plumbmap.report.sheets.inks import WHITE
 from plumbmap.report.sheets.labels import Label, draw_labels
-from plumbmap.report.sheets.page import Box, Page, path_of
+from plumbmap.report.sheets.page import Box, Page
 
 ZONE_NAME = Lettering(7.5, is_bold=True, colour=BOUNDARY)
 OWN_ZONE_NAME = ZONE_NAME._replace(size=10)
@@ -44,12 +43,12 @@ def draw_overlay(page: Page, frame: Frame, sheet: Sheet, keys: Keys, caption: st
     for layer in sheet.layers:
         if layer.kind == "polygon":
             features.draw_polygons(layer)
-    _draw_boundaries(page, frame, sheet.zones.area.shapes, looks.ZONE, "Zone boundary", keys)
-    if sheet.focus is not None:
-        label = "Area mapped" if sheet.zone is None else "This sheet's zone"
-        _draw_boundaries(page, frame, np.array([sheet.focus]), looks.FOCUS, label, keys)
+    features.draw_boundaries(sheet.zones.area.shapes, looks.ZONE, "Zones")
     for layer, style in lines:
         features.draw_stretches(layer, style)
+    if sheet.focus is not None:
+        label = "Area mapped" if sheet.zone is None else "This zone"
+        features.draw_boundaries(np.array([sheet.focus]), looks.FOCUS, label)
     for counted, styles in ((False, looks.LANDMARKS), (True, looks.MARKERS)):
         for layer, style in zip([layer for layer in points if layer.counted == counted], cycle(styles)):
             features.draw_points(layer, style)
@@ -65,18 +64,6 @@ def draw_overlay(page: Page, frame: Frame, sheet: Sheet, keys: Keys, caption: st
     return np.vstack(features.detail)
 
 
-def borders(polygons: np.ndarray) -> Path:
-    """The outlines, with an edge that two share only once. Twice, its dashes would merge and look like a road."""
-    path = path_of(polygons)
-    xy = np.asarray(path.vertices)
-    ends = np.flatnonzero(np.asarray(path.codes) == Path.LINETO)
-    _, first = np.unique((xy[ends - 1] + xy[ends]) @ (1, 1j), return_index=True)
-    codes = np.full(len(xy), Path.MOVETO)
-    codes[ends[first]] = Path.LINETO
-    is_used = (codes == Path.LINETO) | (np.roll(codes, -1) == Path.LINETO)
-    return Path(xy[is_used], codes[is_used])
-
-
 def _draw_caption(page: Page, box: Box, caption: str) -> shapely.Polygon:
     """In the upper left corner. Returns the ground that it covers."""
     margin = CAPTION.height / 2
@@ -85,15 +72,6 @@ def _draw_caption(page: Page, box: Box, caption: str) -> shapely.Polygon:
     page.draw(plate.path, EDGE_PEN._replace(fill=WHITE))
     page.text(plate.left + margin, plate.bottom + 0.8 * margin, caption, CAPTION)
     return plate.polygon
-
-
-def _draw_boundaries(page: Page, frame: Frame, polygons: np.ndarray, look: looks.Look, label: str, keys: Keys) -> None:
-    """Polygons are cut off somewhere beyond the scene, so their outlines end at its edge."""
-    shown = shapely.intersection(frame.view.envelope, frame.grid.window.box)
-    path = borders(frame.placed(shapely.clip_by_rect(shapely.boundary(polygons), *shown.bounds)))
-    if len(path):
-        page.draw(path, *look.pens, clip=frame.box)
-        keys[(look,)] = [label]
 
 
 def _zone_names(frame: Frame, sheet: Sheet) -> list[tuple[int, Label]]:

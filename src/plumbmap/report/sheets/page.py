@@ -132,6 +132,26 @@ def path_of(shapes: np.ndarray | shapely.Geometry) -> Path:
     return Path(xy, np.where(np.diff(owner, prepend=-1) > 0, Path.MOVETO, Path.LINETO))
 
 
+def borders(polygons: np.ndarray) -> Path:
+    """The outlines, with an edge that two share only once. Twice, its dashes would merge and look like a road."""
+    path = path_of(polygons)
+    xy = np.asarray(path.vertices)
+    ends = np.flatnonzero(np.asarray(path.codes) == Path.LINETO)
+    _, first = np.unique((xy[ends - 1] + xy[ends]) @ (1, 1j), return_index=True)
+    codes = np.full(len(xy), Path.MOVETO)
+    codes[ends[first]] = Path.LINETO
+    is_used = (codes == Path.LINETO) | (np.roll(codes, -1) == Path.LINETO)
+    return Path(xy[is_used], codes[is_used])
+
+
+def joined(path: Path) -> Path:
+    """A line that starts where the last one ended goes on from it, which is quicker to draw."""
+    xy = np.asarray(path.vertices)
+    is_repeat = np.zeros(len(xy), bool)
+    is_repeat[1:] = (xy[1:] == xy[:-1]).all(1) & (np.asarray(path.codes)[1:] == Path.MOVETO)
+    return Path(xy[~is_repeat], np.asarray(path.codes)[~is_repeat])
+
+
 def stamped(places: np.ndarray, outline: np.ndarray) -> Path:
     """The same outline, given by its points around (0, 0), at each place."""
     return strokes(places[:, None] + outline)

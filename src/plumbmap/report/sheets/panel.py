@@ -10,13 +10,11 @@ import numpy as np
 from plumbmap.report.drawing import INK
 from plumbmap.report.sheets import scale
 from plumbmap.report.sheets.content import Figures, Sheet
-from plumbmap.report.sheets.features import Keys
 from plumbmap.report.sheets.fonts import Lettering
 from plumbmap.report.sheets.frame import Frame
 from plumbmap.report.sheets.legend import Legend
 from plumbmap.report.sheets.locator import draw_locator
 from plumbmap.report.sheets.page import Box, Page, Pen, strokes
-from plumbmap.report.sheets.picture import Symbol
 
 HEADING = Lettering(8.5, is_bold=True)
 BODY = Lettering(7)
@@ -33,16 +31,20 @@ COLUMN_GAP_MM = 2
 COLUMN_HEADINGS = ("Min.", "Best", "Max.", "Unseen")
 
 
-def draw_panel(page: Page, box: Box, sheet: Sheet, frames: Sequence[Frame], symbols: list[Symbol], keys: Keys) -> None:
-    """The figures get whatever height the rest leaves."""
+def draw_whereabouts(page: Page, box: Box, sheet: Sheet, frames: Sequence[Frame]) -> Box:
+    """The scale and the locator, at the bottom of the panel. Returns the room above them."""
     scale.draw_scale(page, box._replace(height=scale.HEIGHT_MM), frames[0])
     locator = box._replace(bottom=box.bottom + scale.HEIGHT_MM + 1, height=LOCATOR_MM)
     draw_locator(page, locator, sheet, frames)
     floor = locator.top + LOCATOR_GAP_MM
-    legend = Legend(symbols, keys, sheet.normal_supplied)
-    legend_mm = min(legend.height, box.top - floor - HEADING_MM - LEAST_FIGURES_MM)
+    return box._replace(bottom=floor, height=box.top - floor)
+
+
+def draw_panel(page: Page, box: Box, sheet: Sheet, legend: Legend) -> None:
+    """The figures get whatever height the legend leaves."""
+    legend_mm = min(legend.height, box.height - HEADING_MM - LEAST_FIGURES_MM)
     column = _Column(page, box, box.top + 2)
-    _draw_figures(column, sheet, floor + HEADING_MM + legend_mm)
+    _draw_figures(column, sheet, box.bottom + HEADING_MM + legend_mm)
     column.heading("Legend")
     legend.draw(page, box._replace(bottom=column.y - legend_mm, height=legend_mm))
 

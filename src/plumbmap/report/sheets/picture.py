@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 import shapely
 from affine import Affine
+from matplotlib.path import Path
 from PIL import Image
 from scipy import ndimage
 
-from plumbmap.codes import EXCLUDED, LIKELY, NODATA, NORMAL, POSSIBLE, SURE
+from plumbmap.codes import DRY, EXCLUDED, LIKELY, NODATA, NORMAL, POSSIBLE, SURE
 from plumbmap.grid import Window, apply
 from plumbmap.products.overview import Overview
 from plumbmap.report.palette import EXTENT, percentiles, rgb, stretched
@@ -88,9 +89,10 @@ def legible(overview: Overview, frame: Frame) -> Overview:
     return overview.with_wider_channels() if is_large and cell_mm < FINEST_CHANNEL_MM else overview
 
 
-def pale_ground(backdrop: np.ndarray) -> np.ndarray:
-    """The image as places in GROUND_GREYS, smoothed a little against speckle."""
-    brightness = stretched(np.arange(256), percentiles(backdrop[backdrop != NODATA])).astype(np.float32)
+def pale_ground(overview: Overview) -> np.ndarray:
+    """The image as places in GROUND_GREYS, stretched for the ground that shows and smoothed against speckle."""
+    backdrop = overview.backdrop
+    brightness = stretched(np.arange(256), percentiles(backdrop[overview.extent == DRY])).astype(np.float32)
     brightness[NODATA] = 0.6
     smooth = ndimage.uniform_filter(brightness[backdrop], 3)
     return (smooth * (len(inks.GROUND_GREYS) - 1)).round().astype(np.uint8)
@@ -113,7 +115,7 @@ def _with_palette(numbers: np.ndarray, colours: Sequence[Sequence[int]]) -> Imag
     return image
 
 
-def _cells_to_page(frame: Frame, overview: Overview) -> Affine:
+def cells_to_page(frame: Frame, overview: Overview) -> Affine:
     """Places an overview, which may be of a part of the frame's grid."""
     return frame.to_page @ ~frame.grid.transform @ overview.grid.transform @ Affine.scale(overview.step)
 
@@ -125,7 +127,7 @@ def draw_picture(
 
     ``detail`` holds points of the page to darken, where they hide no colour.
     """
-    to_page = _cells_to_page(frame, overview)
+    to_page = cells_to_page(frame, overview)
     all_cells = Window(0, 0, *overview.extent.shape)
     shown = Window.around(apply(~to_page, shapely.get_coordinates(frame.box.polygon))).overlap(all_cells)
     part = image.crop(shown.box.bounds)
@@ -134,7 +136,7 @@ def draw_picture(
     for symbol, where in symbols:
         is_last = symbol is symbols[-1][0]
         if symbol.pattern and (is_last or where.any()):
-            draw_pattern(page, frame.box, symbol.pattern, _sampler(where, to_page, beyond=is_last))
+            draw_pattern(page, frame.box, symbol.pattern, sampler(where, to_page, beyond=is_last))
 
 
 def _with_detail(picture: Picture, detail: np.ndarray) -> Picture:
@@ -153,17 +155,24 @@ def _with_detail(picture: Picture, detail: np.ndarray) -> Picture:
 
 def draw_pattern(page: Page, box: Box, pattern: Pattern, covers: Sampler | None = None) -> None:
     """Lines over the box, as fine at any scale, or over the part of it that ``covers`` gives."""
-    turn = Affine.translation(*box.centre) @ Affine.rotation(ANGLES[pattern])
+    page.draw(hatching(box, ANGLES[pattern], PATTERN_SPACING_MM, covers), PATTERN_PEN, clip=box)
+
+
+def hatching(box: Box, angle: float, spacing_mm: float, covers: Sampler | None) -> Path:
+    """Parallel lines that reach at least to the box's edges."""
+    turn = Affine.translation(*box.centre) @ Affine.rotation(angle)
     reach = np.abs(apply(~turn, shapely.get_coordinates(box.polygon))).max(0)
-    lattice = turn @ Affine.translation(*-reach) @ Affine.scale(PATTERN_STEP_MM, PATTERN_SPACING_MM)
-    size = math.ceil(2 * reach[0] / PATTERN_STEP_MM), math.ceil(2 * reach[1] / PATTERN_SPACING_MM)
+    lattice = turn @ Affine.translation(*-reach) @ Affine.scale(PATTERN_STEP_MM, spacing_mm)
+    size = math.ceil(2 * reach[0] / PATTERN_STEP_MM), math.ceil(2 * reach[1] / spacing_mm)
     covered = covers(lattice, size) if covers else np.ones(size[::-1], bool)
     lines, steps = np.nonzero(np.diff(covered, axis=1, prepend=False, append=False))
     ends = apply(lattice, np.column_stack([steps, lines + 0.5]))
-    page.draw(strokes(ends.reshape(-1, 2, 2)), PATTERN_PEN, clip=box)
+    return strokes(ends.reshape(-1, 2, 2))
 
 
-def _sampler(where: np.ndarray, to_page: Affine, beyond: bool) -> Sampler:
+def sampler(where: np.ndarray, to_page: Affine, beyond: bool) -> Sampler:
+    """Of a mask that ``to_page`` places. ``beyond`` is its value outside."""
+
     def covers(lattice: Affine, size: tuple[int, int]) -> np.ndarray:
         mask = Image.fromarray(where.view(np.uint8))
         to_cells = ~to_page @ lattice

@@ -17,9 +17,10 @@ from plumbmap.report.sheets.features import Keys
 from plumbmap.report.sheets.fonts import Fonts, Lettering
 from plumbmap.report.sheets.frame import Frame
 from plumbmap.report.sheets.inks import WARNING, WHITE
+from plumbmap.report.sheets.legend import Legend
 from plumbmap.report.sheets.overlay import draw_overlay
 from plumbmap.report.sheets.page import Box, Page, Pen
-from plumbmap.report.sheets.panel import SMALL, SMALL_LINE_MM, draw_panel
+from plumbmap.report.sheets.panel import SMALL, SMALL_LINE_MM, draw_panel, draw_whereabouts
 from plumbmap.report.sheets.saving import save
 
 HEADING = Box(8, 188, 281, 14)
@@ -81,8 +82,9 @@ def laid_out(sheet: Sheet, warnings: Sequence[str], fonts: Fonts, editions: Sequ
             caption = f"Strip {number} of {len(frames)}" if len(frames) > 1 else ""
             details.append(draw_overlay(shared, frame, sheet, keys, caption))
         panel = Box(BODY.right - PANEL_MM, floor + 1, PANEL_MM, BODY.top - floor - 1)
+        panel = draw_whereabouts(shared, panel, sheet, frames)
         overview = picture.legible(sheet.overview, frames[0])
-        ground = picture.pale_ground(overview.backdrop)
+        ground = picture.pale_ground(overview)
         documents = []
         for edition in editions:
             page = _headed_page(sheet, fonts, edition.audience)
@@ -91,7 +93,7 @@ def laid_out(sheet: Sheet, warnings: Sequence[str], fonts: Fonts, editions: Sequ
             for frame, detail in zip(frames, details):
                 picture.draw_picture(page, frame, overview, image, painted, detail)
             page.marks += shared.marks
-            draw_panel(page, panel, sheet, frames, [symbol for symbol, _ in painted], keys)
+            draw_panel(page, panel, sheet, Legend([symbol for symbol, _ in painted], keys, sheet.normal_supplied))
             pages = [page]
             for lines in further_lines:
                 pages.append(_headed_page(sheet, fonts, f"{edition.audience}: warnings, continued"))

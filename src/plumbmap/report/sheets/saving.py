@@ -20,7 +20,7 @@ from matplotlib.transforms import Affine2D, Bbox
 from PIL import Image
 
 from plumbmap.report.drawing import own_style
-from plumbmap.report.sheets.fonts import MM_PER_POINT, Fonts, Lettering, font_of
+from plumbmap.report.sheets.fonts import MM_PER_POINT, Fonts, font_of
 from plumbmap.report.sheets.inks import GROUND_GREYS, INKS
 from plumbmap.report.sheets.page import DPI, HEIGHT_MM, MM_PER_INCH, WIDTH_MM, Box, Page, Picture, Shape, Writing
 
@@ -71,13 +71,8 @@ def _rasterised(page: Page) -> np.ndarray:
             _draw_shape(renderer, mark)
         elif isinstance(mark, Picture):
             _paste_picture(pixels, mark)
-        elif mark.angle:
-            _draw_writing(renderer, mark, page.fonts)
         else:
-            line, margin = _rendered_line(mark.text, mark.lettering, page.fonts)
-            x = round(mark.x * PX_PER_MM) - margin
-            y = round(mark.y * PX_PER_MM) - margin
-            renderer.draw_image(renderer.new_gc(), x, y, line)
+            _paste_writing(renderer, mark, page.fonts)
     return pixels
 
 
@@ -114,17 +109,27 @@ def _draw_writing(renderer: RendererBase, writing: Writing, fonts: Fonts) -> Non
     context.restore()
 
 
-@lru_cache(maxsize=512)
-def _rendered_line(text: str, lettering: Lettering, fonts: Fonts) -> tuple[np.ndarray, int]:
-    """The line's pixels, bottom row first, and the margin left of and under its start.
+def _paste_writing(renderer: RendererAgg, writing: Writing, fonts: Fonts) -> None:
+    line, start = _rendered_line(writing._replace(x=0, y=0), fonts)
+    x, y = np.round(np.multiply((writing.x, writing.y), PX_PER_MM)) - start
+    renderer.draw_image(renderer.new_gc(), x, y, line)
+
+
+@lru_cache(maxsize=256)
+def _rendered_line(writing: Writing, fonts: Fonts) -> tuple[np.ndarray, np.ndarray]:
+    """The line's pixels, bottom row first, and the place of its start among them.
 
     Most lines recur on every sheet, and Matplotlib would render them again letter by letter.
     """
-    margin = math.ceil(lettering.height * PX_PER_MM / 2)
-    width = math.ceil(fonts.width(text, lettering) * PX_PER_MM)
-    renderer = RendererAgg(width + 2 * margin, 4 * margin, DPI)
-    _draw_writing(renderer, Writing(margin / PX_PER_MM, margin / PX_PER_MM, text, lettering), fonts)
-    return np.array(renderer.buffer_rgba())[::-1], margin
+    height = writing.lettering.height
+    reach = Bbox([(-height, -height), (fonts.width(writing.text, writing.lettering) + height, 1.5 * height)])
+    corners = Affine2D().rotate_deg(writing.angle).scale(PX_PER_MM).transform(reach.corners())
+    start = np.ceil(-corners.min(0))
+    columns, rows = np.ceil(start + corners.max(0))
+    renderer = RendererAgg(int(columns), int(rows), DPI)
+    x, y = start / PX_PER_MM
+    _draw_writing(renderer, writing._replace(x=x, y=y), fonts)
+    return np.array(renderer.buffer_rgba())[::-1], start
 
 
 def _embed_picture(renderer: RendererBase, picture: Picture) -> None:

@@ -27,7 +27,7 @@ SMALLEST_SIDE_PX = 96
 """A smaller zone is shown with its surroundings, since its pixels would only grow."""
 MAP_SHAPE = np.array([1.25, 1])
 """The width and height of the room on a page."""
-MOST_WIDENING = 1.5
+MOST_WIDENING = 2
 """To fill the page. With more, the zone would be lost among its neighbours."""
 LONGEST_NAME = 40
 """Characters. Even at four bytes each, the file's name stays within every system's limit."""
@@ -41,7 +41,7 @@ def print_zone_sheets(sheet: Sheet, store: TileStore, warnings: Sequence[str], f
     with bar("Printing zone sheets", len(affected)) as advance:
         for zone in affected:
             window = _window(sheet.zones.area.shapes[zone], store.grid)
-            own = replace(sheet, zone=zone, whole_grid=store.grid, overview=Overview.read(store, window))
+            own = replace(sheet, zone=zone, whole=sheet.overview, overview=Overview.read(store, window))
             (pages,) = laid_out(own, warnings, fonts, [FIELD_MAP])
             stem = folder / file_stem(sheet.zones.names, zone)
             save(pages, stem, fonts.printable(own.heading))
