@@ -73,8 +73,9 @@ def layer(kind, shapes, labels=None, states=None, **more):
     states = np.array([DRY] * count if states is None else states)
     labels = np.array(labels or [""] * count, object)
     ranks = np.where(states > DRY, np.arange(count) + 1, 0)
+    zones = np.full(count, "", object)
     fields = more.pop("fields", pd.DataFrame(index=range(count)))
-    return AssetLayer(f"{kind}s", kind, np.array(shapes, object), labels, fields, states, ranks, **more)
+    return AssetLayer(f"{kind}s", kind, np.array(shapes, object), labels, fields, states, ranks, zones, **more)
 
 
 def flooded_road(name=""):
@@ -322,6 +323,7 @@ def test_the_kmz_keeps_text_as_text_and_says_what_it_leaves_out(tmp_path, monkey
     assert [name.text for name in folder.findall("Placemark/name", KML)] == [MARKUP, "a b"]
     descriptions = " ".join(element.text or "" for element in document.findall(".//description", KML))
     assert "&lt;img" in descriptions and "<img" not in descriptions and "$[" not in descriptions
+    assert "An unmarked one may be affected too." in descriptions
     assert "Normal water: not supplied" in descriptions and "Image acquired 2024-05-31" in descriptions
     assert len(document.findall(".//Placemark[name='Edge of the best estimate']", KML)) == 2
 

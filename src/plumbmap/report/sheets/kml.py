@@ -41,7 +41,7 @@ def add_style(document: Element, name: str, colour: str, width_px: int) -> None:
 
 def add_placemark(parent: Element, name: str, lines: Iterable[str], style: str, degrees: np.ndarray) -> None:
     """A point or a line, from its longitudes and latitudes."""
-    placemark = add(parent, "Placemark", name=name, description=description([name, *lines]), styleUrl=f"#{style}")
+    placemark = add(parent, "Placemark", name=name, description=description(lines), styleUrl=f"#{style}")
     coordinates = " ".join(f"{(x + 180) % 360 - 180:.6f},{y:.6f}" for x, y in degrees.tolist())
     if len(degrees) == 1:
         add(placemark, "Point", coordinates=coordinates)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
@@ -21,9 +22,9 @@ from PIL import Image, ImageDraw
 from plumbmap import formatting
 from plumbmap.codes import EXCLUDED, LIKELY, POSSIBLE, SURE
 from plumbmap.geometry.tracing import outlines
-from plumbmap.grid import Grid
+from plumbmap.grid import Grid, reproject
 from plumbmap.io.tile_store import TileStore
-from plumbmap.products.exposure.layers import STATES, AssetLayer
+from plumbmap.products.exposure.layers import STATES, AssetLayer, Stretches
 from plumbmap.report import palette
 from plumbmap.report.sheets import kml
 from plumbmap.report.sheets.content import COLUMNS, Sheet
@@ -31,9 +32,9 @@ from plumbmap.report.sheets.draping import DEGREES, drapes
 
 MOST_PIXELS = 9_000_000
 """A larger scene is thinned as for the printed maps, or a phone could not hold it."""
-MOST_FEATURES = 1400
+MOST_FEATURES = 4000
 MOST_OUTLINES = 150
-"""Of each kind. All placemarks together then stay under 2,000."""
+"""Of each kind."""
 MOST_VERTICES = 30_000
 """Of each kind of outline, and of each layer."""
 SMALLEST_OUTLINE_CELLS = 8
@@ -67,8 +68,13 @@ def write_kmz(sheet: Sheet, store: TileStore, warnings: Sequence[str], path: Pat
         extent = store.read("extent", window)[0]
         cells = sheet.overview.grid
 
+    affected = _first_affected(sheet.layers, window.box)
+    cautions = list(warnings)
+    if any(len(places) < total for _, places, total in affected):
+        cautions.append("Only the first of the affected features are marked. An unmarked one may be affected too.")
+
     root = Element("kml", xmlns=kml.NAMESPACE)
-    summary = kml.description(_summary(sheet, warnings, cells))
+    summary = kml.description(_summary(sheet, cautions, cells))
     document = kml.add(root, "Document", name=sheet.heading, description=summary, styleUrl="#edge")
     for name, style in STYLES.items():
         kml.add_style(document, name, *style)
@@ -80,11 +86,13 @@ def write_kmz(sheet: Sheet, store: TileStore, warnings: Sequence[str], path: Pat
     _add_outlines(document, "Edge of the best estimate", "best", (extent >= LIKELY) & (extent <= SURE), cells)
     _add_outlines(document, "Edge of the maximum extent", "maximum", (extent >= POSSIBLE) & (extent <= SURE), cells)
     _add_outlines(document, "Edge of ground not observed", "unobserved", extent >= EXCLUDED, cells)
-    edge = cells.from_pixels(cells.to_pixels(cells.rim, None), DEGREES)
-    kml.add_placemark(document, "Edge of the map", [sheet.situation, "Nothing is known beyond it."], "edge", edge)
-    affected = [layer for layer in sheet.layers if layer.ranks.any()]
-    for layer in affected:
-        _add_affected(document, layer, sheet.grid, window.box, MOST_FEATURES // len(affected))
+    edge = reproject(cells.rim, cells.crs, DEGREES)
+    kml.add_placemark(
+        document, "Edge of the map", [sheet.situation, "Nothing is known beyond this line."], "edge", edge
+    )
+    for layer, places, total in affected:
+        folder = _add_folder(document, f"Affected: {layer.name}", "first", len(places), total)
+        _add_affected(folder, layer, places, sheet.grid)
 
     with ZipFile(path, "w", ZIP_DEFLATED) as archive:
         archive.writestr("doc.kml", tostring(root, "utf-8", xml_declaration=True), compresslevel=3)
@@ -125,26 +133,42 @@ def _add_outlines(document: Element, name: str, style: str, mask: np.ndarray, ce
     kept = _within_budget(rings[largest[areas[largest] >= SMALLEST_OUTLINE_CELLS]], OUTLINE_TOLERANCE_CELLS)
     folder = _add_folder(document, name, "largest", len(kept), len(rings))
     for ring in kept:
-        kml.add_placemark(folder, name, [], style, cells.from_pixels(shapely.get_coordinates(ring), DEGREES))
+        kml.add_placemark(folder, name, [name], style, cells.from_pixels(shapely.get_coordinates(ring), DEGREES))
 
 
-def _add_affected(document: Element, layer: AssetLayer, grid: Grid, view: shapely.Polygon, most: int) -> None:
-    """Wet stretches of lines, or else a point on each feature, in the order in which to look at them."""
+def _parts(layer: AssetLayer) -> AssetLayer | Stretches:
+    """What is marked: the wet stretches of lines, and else the features."""
+    return layer.stretches if layer.kind == "line" else layer
+
+
+def _first_affected(layers: Sequence[AssetLayer], view: shapely.Polygon) -> list[tuple[AssetLayer, np.ndarray, int]]:
+    """For each layer: which of its parts to mark, by rank, and how many are affected. The layers take turns."""
+    found = []
+    for layer in layers:
+        parts = _parts(layer)
+        ranked = np.flatnonzero(parts.ranks)
+        in_view = ranked[shapely.intersects(view, parts.shapes[ranked])]
+        if len(in_view):
+            found.append((layer, in_view[np.argsort(parts.ranks[in_view], kind="stable")]))
+    counts = [len(places) for _, places in found]
+    turns = bisect_right(range(1, MOST_FEATURES + 1), MOST_FEATURES, key=lambda n: np.minimum(counts, n).sum())
+    return [(layer, places[:turns], len(places)) for layer, places in found]
+
+
+def _add_affected(folder: Element, layer: AssetLayer, places: np.ndarray, grid: Grid) -> None:
+    """Lines, or a point on each feature. Nameless points stay so, or their labels would hide the map."""
     is_line = layer.kind == "line"
-    parts = layer.stretches if is_line else layer
-    ranked = np.flatnonzero(parts.ranks)
-    in_view = ranked[shapely.intersects(view, parts.shapes[ranked])]
-    first = in_view[np.argsort(parts.ranks[in_view], kind="stable")][:most]
-    shapes = parts.shapes[first] if is_line else shapely.point_on_surface(parts.shapes[first])
-    labels = layer.labels[layer.stretches.features[first] if is_line else first]
-    folder = _add_folder(document, f"Affected: {layer.name}", "first", len(first), len(in_view))
-    for part, shape, label in zip(first, _within_budget(shapes, LINE_TOLERANCE_PX), labels):
-        state = parts.states[part]
-        lines = [f"{layer.name}, rank {parts.ranks[part]:,}: {STATES[state]}."]
+    parts = _parts(layer)
+    shapes = parts.shapes[places] if is_line else shapely.point_on_surface(parts.shapes[places])
+    labels = layer.labels[layer.stretches.features[places] if is_line else places]
+    for place, shape, label in zip(places, _within_budget(shapes, LINE_TOLERANCE_PX), labels):
+        state = parts.states[place]
+        finding = f"{layer.name}, rank {parts.ranks[place]:,}: {STATES[state]}"
         if is_line:
-            lines.append(f"{formatting.text(layer.stretches.lengths[part])} m long.")
+            finding += f", {formatting.text(layer.stretches.lengths[place])} m"
+        name = label or (finding if is_line else "")
         degrees = grid.from_pixels(shapely.get_coordinates(shape), DEGREES)
-        kml.add_placemark(folder, label, lines, "maybe" if state == POSSIBLE else "affected", degrees)
+        kml.add_placemark(folder, name, [label, finding], "maybe" if state == POSSIBLE else "affected", degrees)
 
 
 def _add_folder(document: Element, name: str, which: str, count: int, total: int) -> Element:

@@ -10,7 +10,7 @@ from matplotlib.path import Path
 
 from plumbmap.codes import LIKELY, NORMAL
 from plumbmap.grid import Grid
-from plumbmap.io.placement import MARGIN_PX
+from plumbmap.products.areas import LOCATOR_REACH
 from plumbmap.products.overview import Overview
 from plumbmap.report.palette import AFFECTED, BOUNDARY, EXTENT
 from plumbmap.report.sheets import looks
@@ -45,7 +45,7 @@ def draw_locator(page: Page, room: Box, sheet: Sheet, frames: Sequence[Frame]) -
     grid = frames[0].grid
     image = sheet.image_outline or grid.window.box
     views = shapely.union_all([frame.view for frame in frames])
-    zones = sheet.zones.area.shapes
+    zones = sheet.zones.surroundings
     frame = Frame.around(_shown(grid, image, views, zones), grid, room._replace(width=WIDTH_MM))
     page.draw(path_of(frame.placed(image)), IMAGE_PEN, clip=frame.box)
     if sheet.whole:
@@ -91,7 +91,7 @@ def _water(frame: Frame, overview: Overview) -> Path:
 
 def _reach(grid: Grid) -> shapely.Polygon:
     """Zones are true this far."""
-    return grid.window.grown(MARGIN_PX).box
+    return grid.window.grown(LOCATOR_REACH * max(grid.shape)).box
 
 
 def _shown(grid: Grid, image: shapely.Geometry, views: shapely.Geometry, zones: np.ndarray) -> np.ndarray:
