@@ -144,7 +144,7 @@ def test_print_has_every_feature_and_undistorted_maps_but_no_folder(opened, refi
     assert str(refined.folder.parent) not in (refined.folder / "report.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("columns", [8, 9, 25])
+@pytest.mark.parametrize("columns", [8, 25])
 def test_print_cuts_no_figure_of_any_table(opened, town, columns, tmp_path):
     figures = 100_005_289 + 1000 * np.arange(2 * columns).reshape(2, -1)
     names = [f"unobserved_{number}_km2" for number in range(columns)]

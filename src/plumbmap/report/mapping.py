@@ -62,7 +62,7 @@ def _headline(sheet: Sheet) -> dict[str, Any]:
     total = {name.removesuffix(f"_{sheet.unit}"): value for name, value in _area_rows(sheet)[0].items()}
     is_calibrated = "low90" in total
     return total | {
-        "range": "probably" if is_calibrated else "at least and at most:",
+        "range": "probably" if is_calibrated else "possibly",
         "low": total["low90" if is_calibrated else "minimum"],
         "high": total["high90" if is_calibrated else "maximum"],
     }

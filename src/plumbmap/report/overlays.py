@@ -28,10 +28,15 @@ def overlays(sheet: Sheet, onto: Affine) -> dict[str, Any]:
     """``onto`` takes the scene's pixels to the viewer's."""
     layers = {}
     room = MOST_VERTICES
+    sizes = [shapely.get_num_coordinates(layer.shapes).sum() for layer in sheet.layers]
+    names = [layer.name for layer in sheet.layers]
     # Small layers first, so that what they leave of their shares goes to the large ones.
-    for done, number in enumerate(np.argsort([len(layer.shapes) for layer in sheet.layers], kind="stable")):
-        layers[number], used = _layer(sheet.layers[number], onto, room // (len(sheet.layers) - done))
+    for done, number in enumerate(np.argsort(sizes, kind="stable")):
+        layer = sheet.layers[number]
+        layers[number], used = _layer(layer, onto, room // (len(sheet.layers) - done))
         room -= used
+        if names.count(layer.name) > 1:
+            layers[number]["name"] += f" ({layer.kind}s)"
     area = None if sheet.area is None else _paths(viewer.simplified(np.array([sheet.area])), onto)
     return {"layers": [layers[number] for number in sorted(layers)], "zones": _zones(sheet, onto), "area": area}
 
@@ -54,7 +59,7 @@ def _layer(layer: AssetLayer, onto: Affine, room: int) -> tuple[dict[str, Any], 
         "name": layer.name,
         "kind": layer.kind,
         "counted": layer.counted,
-        "omitted": len(shapes) - len(rows),
+        "omitted": len(shapes) - len(rows) + len(wet_shapes) - len(wet),
         "features": _features(
             shapes[rows], layer.labels[rows], onto, states=layer.states[rows], ranks=layer.ranks[rows]
         ),

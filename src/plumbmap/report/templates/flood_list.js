@@ -77,7 +77,7 @@ function updateList() {
   byId("list").scrollTop = 0;
   byId("filter").disabled = Boolean(query);
   const cut = [...new Set(sets.map(set => set.layer))].filter(layer => layer.omitted)
-    .map(layer => ` ${count(layer.omitted)} of ${layer.name} are counted but not on this page.`);
+    .map(layer => ` This page has no room for ${count(layer.omitted)} shapes of ${layer.name}.`);
   const unlisted = sets.some(set => set.layer.counted) ? "No asset is seen to be affected." : "";
   byId("tally").textContent = (query || lists.size ? `${count(listed.length)} ${query ? "found" : "listed"}.` : unlisted) + cut.join("");
   showRows();

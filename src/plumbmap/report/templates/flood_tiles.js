@@ -127,14 +127,14 @@ function paintClasses(pen, matrix, sight, style) {
 
 // Ground that was not observed is hatched, in lines that keep their spacing at every zoom.
 const stencil = element("canvas", []);
-function paintUnseen(pen, matrix, sight, ratio) {
+function paintUnseen(pen, matrix, sight, ratio, isVeiled) {
   if (!classPictures(matrix, sight, "unseen").length) return;
   const { width, height } = pen.canvas;
   const cutter = Object.assign(stencil, { width, height }).getContext("2d");
   paintClasses(cutter, matrix, sight, "unseen");
   const side = Math.round(HATCH_PX * ratio);
   const lines = element("canvas", [], { width: side, height: side }).getContext("2d");
-  lines.fillStyle = "#ffffffb0";
+  lines.fillStyle = isVeiled ? "#ffffffb0" : "#ffffff30";
   lines.fillRect(0, 0, side, side);
   lines.fillStyle = "#464646";
   for (let x = 0; x < side; x++) for (const y of [-x - 1, side - x - 1]) lines.fillRect(x, y, 1, Math.ceil(1.2 * ratio));
@@ -164,6 +164,6 @@ function paintScene(pen, viewSight, zoom, date, style) {
     pen.fillRect(0, 0, pen.canvas.width, pen.canvas.height);
     paintClasses(pen, matrix, sight, style);
   }
-  if (!date) paintUnseen(pen, matrix, sight, ratio);
+  if (!date) paintUnseen(pen, matrix, sight, ratio, Boolean(style));
   pen.restore();
 }
