@@ -41,7 +41,7 @@ LONE_PIXELS = {code: (100 + 2 * place, 70) for place, code in enumerate(NAMES)}
 
 @pytest.fixture(scope="module")
 def paired(valley, tmp_path_factory):
-    """A real run with zones and an earlier scene, which is dry and lacks its top; and what its page was made from."""
+    """A real run, whose earlier scene is dry and lacks its top; and the record and sheet of its page."""
     folder = tmp_path_factory.mktemp("paired")
     scene = valley[0]
     dry = np.where(valley[1].values > 0, np.reshape([-9.5, -16], (2, 1, 1)), scene.values).astype(np.float32)
@@ -50,12 +50,15 @@ def paired(valley, tmp_path_factory):
     zones = gpd.GeoDataFrame(
         {"name": ["West", HOSTILE]}, geometry=shapely.box(*np.transpose(corners)), crs=synthetic.CRS
     )
+    across = [[scene.transform @ (col, row) for col in (5, 250)] for row in (60, 120, 180)]
+    roads = gpd.GeoDataFrame({"name": ["A", "B", "C"]}, geometry=shapely.linestrings(across), crs=synthetic.CRS)
     with patch.object(mapping, "write_map_report", wraps=mapping.write_map_report) as write:
         result = plumbmap.flood(
             scene.save(folder / "after.tif"),
             folder / "run",
             before=replace(scene, values=dry).save(folder / "before.tif"),
             zones=zones,
+            assets=[roads],
             acquired="2024-05-31T17:20Z",
         )
     return result, *write.call_args.args[1:3]
@@ -80,7 +83,7 @@ def made(paired, tmp_path):
         overview = Overview.blank(grid, overview_px)
         overview.paste(grid.window, greys[0], extent[0], layers["confidence"][0])
         shutil.copy(result.folder / "map.png", tmp_path)
-        mapping.write_map_report(tmp_path, run, replace(sheet, overview=overview, **changes), store)
+        mapping.write_map_report(tmp_path, run, replace(sheet, **{"overview": overview, "layers": ()} | changes), store)
         return tmp_path
 
     return make
@@ -123,11 +126,11 @@ def rows(page):
 
 def assets():
     def layer(name, kind, shapes, labels, states, ranks, **more):
-        columns = map(np.array, (states, ranks))
+        columns = map(np.array, (states, ranks, ["West"] * len(shapes)))
         return AssetLayer(name, kind, np.array(shapes), np.array(labels, object), pd.DataFrame(), *columns, **more)
 
     parts = shapely.from_wkt(["LINESTRING (205 220, 215 220)", "LINESTRING (215 220, 240 220)"])
-    wet = Stretches(parts, np.array([POSSIBLE, SURE]), np.zeros(2, int), np.array([100.0, 250]), np.ones(2, int))
+    wet = Stretches(parts, *map(np.array, ([POSSIBLE, SURE], [0, 0], [100.0, 250], [1, 1], ["East", "East"])))
     road = shapely.LineString([(10, 220), (250, 220)])
     houses = [shapely.box(30, 30, 32, 32), shapely.box(230, 240, 232, 242), shapely.box(210, 240, 212, 242)]
     return [
@@ -147,6 +150,9 @@ def test_a_real_run_shows_its_own_extents_and_both_dates(started, paired):
     page = started(result.folder)
     assert page.is_hidden("#still") and not page.is_checked("#confidence")
     assert re.search(r"Image acquired 2024-05-31 17:20 UTC\s+Processed 20\d\d-", page.inner_text("header"))
+    stretches = gpd.read_file(result.folder / "exposure.gpkg", layer=0)
+    stretches = stretches.drop_duplicates("flood_rank").sort_values("flood_rank")
+    assert len(stretches) >= 3 and page.evaluate("listed.map(titleOf)") == list(stretches["name"])
     extent = np.asarray(result.extent)
     row = 100
     col = int(np.median(np.flatnonzero(extent[row] == SURE)))
@@ -217,6 +223,8 @@ def test_the_list_leads_to_what_is_affected_and_a_search_to_any_name(started, ma
     page.fill("#search", "hill")
     assert "Hilltop" in told(page, lambda: page.press("#search", "Enter"))
     assert page.evaluate("[view.x, view.y]") == [60, 150]
+    page.keyboard.press("Escape")
+    assert look_at(page, 60, 150, zoom=2) == palette.rgb(palette.BOUNDARY)
 
 
 def test_the_headline_fits_a_phone_and_prints_whole(started, made):

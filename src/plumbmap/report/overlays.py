@@ -12,7 +12,7 @@ from affine import Affine
 
 from plumbmap import formatting
 from plumbmap.grid import apply
-from plumbmap.products.exposure.layers import AssetLayer
+from plumbmap.products.exposure.layers import AssetLayer, Stretches
 from plumbmap.report import viewer
 from plumbmap.report.sheets.content import Sheet
 
@@ -60,19 +60,17 @@ def _layer(layer: AssetLayer, onto: Affine, room: int) -> tuple[dict[str, Any], 
         "kind": layer.kind,
         "counted": layer.counted,
         "omitted": len(shapes) - len(rows) + len(wet_shapes) - len(wet),
-        "features": _features(
-            shapes[rows], layer.labels[rows], onto, states=layer.states[rows], ranks=layer.ranks[rows]
-        ),
-        "stretches": _features(
-            wet_shapes[wet],
-            layer.labels[stretches.features[wet]],
-            onto,
-            states=stretches.states[wet],
-            ranks=stretches.ranks[wet],
-            lengths=stretches.lengths[wet].round(1),
-        ),
+        "features": _features(shapes[rows], layer.labels[rows], onto) | _columns(layer, rows),
+        "stretches": _features(wet_shapes[wet], layer.labels[stretches.features[wet]], onto)
+        | _columns(stretches, wet)
+        | {"lengths": stretches.lengths[wet].round(1).tolist()},
     }
     return found, wet_cost + cost
+
+
+def _columns(features: AssetLayer | Stretches, rows: np.ndarray) -> dict[str, list[Any]]:
+    columns = {"states": features.states, "ranks": features.ranks, "zones": features.zones}
+    return {name: values[rows].tolist() for name, values in columns.items()}
 
 
 def _fitting(shapes: np.ndarray, ranks: np.ndarray, room: int) -> tuple[np.ndarray, int]:
@@ -87,8 +85,8 @@ def _zones(sheet: Sheet, onto: Affine) -> dict[str, Any]:
     rows = sheet.areas[1:]
     most = np.reshape([[row[f"{name}_{sheet.unit}"] for name in ("maximum", "best")] for row in rows], (-1, 2))
     ranks = np.argsort(np.lexsort(-most.T)) + 1
-    zones = _features(viewer.simplified(sheet.zones.area.shapes), sheet.zones.names, onto, ranks=ranks)
-    return zones | {"notes": [_zone_note(row, sheet) for row in rows]}
+    zones = _features(viewer.simplified(sheet.zones.area.shapes), sheet.zones.names, onto)
+    return zones | {"ranks": ranks.tolist(), "notes": [_zone_note(row, sheet) for row in rows]}
 
 
 def _zone_note(row: dict[str, Any], sheet: Sheet) -> str:
@@ -98,9 +96,8 @@ def _zone_note(row: dict[str, Any], sheet: Sheet) -> str:
     return note
 
 
-def _features(shapes: np.ndarray, labels: Sequence[str] | np.ndarray, onto: Affine, **columns: np.ndarray) -> dict:
-    texts = [label[: viewer.LONGEST_TEXT] for label in labels]
-    return {"paths": _paths(shapes, onto), "labels": texts} | {name: each.tolist() for name, each in columns.items()}
+def _features(shapes: np.ndarray, labels: Sequence[str] | np.ndarray, onto: Affine) -> dict[str, Any]:
+    return {"paths": _paths(shapes, onto), "labels": [label[: viewer.LONGEST_TEXT] for label in labels]}
 
 
 def _paths(shapes: np.ndarray, onto: Affine) -> dict[str, list[int]]:

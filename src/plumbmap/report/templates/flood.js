@@ -103,6 +103,7 @@ function legendEntries() {
     const names = [[SURE, "sure or likely"], [POSSIBLE, "possible"], [DRY, "dry"], [UNOBSERVED, "unobserved"]];
     for (const [state, name] of names) entries.set(`Asset: ${name}`, data.states[state].colour);
   }
+  if (shownSets().some(set => set !== zones && !set.layer.counted)) entries.set("Landmark, not assessed", data.boundary);
   if (shownSets().includes(zones)) entries.set("Zone", `linear-gradient(#fff 35%, ${data.boundary} 0 65%, #fff 0)`);
   return [...entries];
 }

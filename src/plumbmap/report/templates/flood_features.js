@@ -26,7 +26,7 @@ function makeSet(role, layer, { paths, ...columns }) {
 function addOverlays(overlays) {
   zones = makeSet("zone", { name: "Zones", omitted: 0 }, overlays.zones);
   const made = [zones];
-  for (const layer of overlays.layers) {
+  for (const layer of overlays.layers.sort((a, b) => a.counted - b.counted)) {
     made.push(makeSet(layer.kind, layer, layer.features), makeSet("wet", layer, layer.stretches));
     layer.features = layer.stretches = null;
   }
@@ -41,6 +41,9 @@ const shownSets = () => sets.filter(set => set.layer.toggle.checked);
 const sideOf = box => Math.max(box[2] - box[0], box[3] - box[1]);
 const middleOf = box => [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2];
 const isWet = state => state >= POSSIBLE && state <= SURE;
+// Nothing is known of a landmark's state, so it must not look dry.
+const colourOf = (set, state) => set.layer.counted ? data.states[state].colour : data.boundary;
+const shared = (a, b) => a.map((edge, side) => (side < 2 ? Math.max : Math.min)(edge, b[side]));
 const isBoundary = set => set.role === "zone" || set.role === "polygon" && !set.layer.counted;
 
 function paintFeatures(pen, sight, zoom) {
@@ -58,7 +61,7 @@ function paintLines(pen, sight, zoom, set, group) {
   group.cells ??= inCells(group.members.map(feature => set.paths[feature]));
   const cells = group.cells.filter(cell => overlaps(cell.box, sight));
   const isNear = zoom >= LINE_CASING_FROM_ZOOM;
-  const colour = data.states[group.state].colour;
+  const colour = colourOf(set, group.state);
   let strokes = isNear ? [["#ffffffb0", 3], [colour, 1.3]] : [[colour, 0.6]];
   if (group.state === UNOBSERVED) strokes = [[data.states[DRY].colour, isNear ? 3.4 : 1.8], [colour, isNear ? 1.8 : 0.8]];
   if (set.role === "wet") strokes = [["#fff", isNear ? 6 : 3.5], [colour, isNear ? 3.6 : 2.2]];
@@ -73,14 +76,14 @@ function paintLines(pen, sight, zoom, set, group) {
 
 // A polygon too small to see is a dot, and dots that would cover each other are drawn once.
 function paintPlaces(pen, sight, zoom, set, { state, members }) {
-  const colour = data.states[state].colour;
+  const colour = colourOf(set, state);
   const edge = [POSSIBLE, UNOBSERVED].includes(state) ? "#222" : "#fff";
   const inSight = members.filter(feature => overlaps(set.boxes[feature], sight));
   const hasMarkers = set.role === "point" && (set.boxes.length <= MOST_MARKERS || zoom > 2 && inSight.length <= MOST_MARKERS);
   const dot = (isWet(state) ? 2.5 : 1.3) / zoom;
   const across = Math.ceil((sight[2] - sight[0]) / dot) + 1;
   const taken = new Uint8Array(across * (Math.ceil((sight[3] - sight[1]) / dot) + 1));
-  pen.fillStyle = isWet(state) ? colour : QUIET_DOTS[state];
+  pen.fillStyle = isWet(state) || !set.layer.counted ? colour : QUIET_DOTS[state];
   const shapes = inSight.filter(feature => {
     const box = set.boxes[feature];
     if (hasMarkers || sideOf(box) * zoom >= SMALLEST_SHAPE_PX) return true;

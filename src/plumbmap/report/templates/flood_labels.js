@@ -14,7 +14,7 @@ function anchor(set, feature, sight, zoom) {
   if (set.role === "point") return set.paths[feature][0];
   const fillsSight = holds(box, sight[0], sight[1]) && holds(box, sight[2], sight[3]);
   if (fillsSight && set.role !== "line") return null;
-  const [x, y] = middleOf([0, 1, 2, 3].map(side => (side < 2 ? Math.max : Math.min)(box[side], sight[side])));
+  const [x, y] = middleOf(shared(box, sight));
   if (isBeside(set, feature, zoom)) return [box[2], y];
   if (set.role !== "line") return measure(set.paths[feature], x, y).inside ? [x, y] : null;
   return measure(set.paths[feature], x, y).nearest;
@@ -24,6 +24,7 @@ function paintLabels(pen, sight, zoom) {
   const ratio = pen.getTransform().a / zoom;
   const screen = [0, 0, (sight[2] - sight[0]) * zoom, (sight[3] - sight[1]) * zoom];
   const taken = [[0, 0, 52, 140], [0, screen[3] - 40, 150, screen[3]]]; // the zoom buttons and the scale
+  const mark = marked && mapped(onto, [...marked, ...marked]).map((edge, side) => (edge - sight[side % 2]) * zoom);
   const lineNames = new Set();
   pen.save();
   pen.setTransform(ratio, 0, 0, ratio, 0, 0);
@@ -46,7 +47,8 @@ function paintLabels(pen, sight, zoom) {
         const top = (place[1] - sight[1]) * zoom + (role === "line" ? 5 : -LABEL_PX / 2);
         const box = [left - 12, top - 8, left + width + 12, top + LABEL_PX + 8];
         const fits = holds(screen, left, top) && holds(screen, left + width, top + LABEL_PX);
-        if (!fits || taken.some(other => overlaps(other, box))) continue;
+        const hidesMark = mark && !isBeside(set, feature, zoom) && overlaps(mark, box);
+        if (!fits || hidesMark || taken.some(other => overlaps(other, box))) continue;
         taken.push(box);
         if (role === "line") lineNames.add(name);
         pen.strokeText(text, left, top);

@@ -58,7 +58,7 @@ function placeOf(item) {
   return inside && !["line", "wet"].includes(item.set.role) ? middle : nearest ?? middle;
 }
 
-const zoneOf = item => item.set === zones ? "" : zonesAt(...placeOf(item)).join(", ");
+const zoneOf = ({ set, members }) => set.zones?.[members[0]] ?? "";
 const isChosen = item => chosen?.set === item.set && chosen.members[0] === item.members[0];
 
 // A search finds every name, dry places too, so that readers can find where they are.
@@ -102,8 +102,8 @@ function visit(item) {
   if (!item) return;
   item.set.layer.toggle.checked = true;
   choose(item);
-  if (!isFilled(boxOf(item))) return tell(null, [itemLine(item), "It lies outside this map."]);
-  showBox(boxOf(item));
+  if (!overlaps(boxOf(item), wholeBox)) return tell(null, [itemLine(item), "It lies outside this map."]);
+  showBox(shared(boxOf(item), wholeBox));
   canvas.scrollIntoView({ block: "nearest" });
   if (item.set === zones) tell(null, [itemLine(item)]);
   else readOut(...placeOf(item), item);
