@@ -1,12 +1,15 @@
 """Earlier scenes as evidence: what is flood, what was water already, and where radar cannot tell.
 
-With p and q the probabilities of water now and before, and d the darkening since then,
+Two questions are asked, and the logit of flood is the lower of their answers.
 
-    logit P(flood) = logit(p (1 - q)) + log [likelihood of d if flooded / likelihood of d if not]
+*Is there a flood here?* With p and q the network's probabilities of water now and before, the odds are those of
+p (1 - q), times the likelihood ratio of the darkening around the pixel. A harvest darkens too, so that ratio is bounded
+by the rarity of such changes on dry ground.
 
-In each band d is Gaussian with spread s, about 0 or about the darkening D that a flood brings there, so the last term
-is D (d - D / 2) / s^2. D is taken from the darkest change nearby, so a flood's edge lies between land and water at
-any contrast. The constants were chosen on floods that were put into real series by program.
+*Is this pixel part of it?* The network blurs a flood's edge, and the pixel's own darkening does not.
+
+For both, darkening d is Gaussian with spread s, about 0 or about the darkening D that would bring the ground to the
+level of the darkest ground nearby. The log likelihood ratio is D (d - D / 2) / s^2, summed over the bands.
 """
 
 from __future__ import annotations
@@ -15,34 +18,41 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from scipy import ndimage, special
+from scipy import ndimage
+
+from plumbmap.inference.filters import BLOCK_PX, block_means, blurred, dilated, from_blocks
 
 SPECKLE_DB = 3.0
-"""The spread of one pixel's darkening."""
-LEAST_DARKENING_DB = 7.0
+"""The spread of one pixel's darkening, between two scenes of four or five looks."""
+LEAST_DARKENING_DB = 4.5
 """That is expected of a flood, in the band that decides."""
-NEARBY_SIGMA_PX = 1.5
-NEARBY_PX = 4
-USUAL_OF_MOST = 0.7
-"""A flood's usual darkening, as a share of the most that is seen nearby."""
-MOST_EVIDENCE = 4.0
-"""Of one pixel, in logits; and of all for a flood, since a harvest darkens too."""
-MOST_COUNTER_EVIDENCE = 8.0
-NEIGHBOURS_SIGMA_PX = 1.0
+MOST_DARKENING_DB = 7.0
+"""Powers add, so a pixel that is half flooded darkens by about half of this, however dark the water."""
+NEARBY_BLOCKS = 2
+DARKEST_BIAS_DB = 1.0
+"""By so much the darkest of the blocks nearby is darker than their water."""
+PIXEL_VOTE = 4.0
 NEIGHBOUR_VOTE = 3.0
-"""The most that a neighbour says, in logits, so that strong evidence does not spill over the flood's edge."""
-SEASON_RADIUS_PX = 40
+NETWORK_VOTE = 2.0
+"""The most that a pixel's own darkening, a neighbour's, and the network say about its being part of a flood."""
+NEIGHBOURS = 2.0
+"""The independent looks that a pixel's neighbours are worth."""
+MOST_EVIDENCE = 3.0
+"""In logits: about one dry field in twenty darkens as a flood does."""
+SEASON_RADIUS_BLOCKS = 10
+SEASON_DB = 3.0
+"""A block that darkens by so much more than the ground around it is left out of the season."""
+BRIGHTENING_SHARE = 0.5
+"""Of the brightening around, that dry ground is expected to share. Rain brightens soil, but not tarmac or a lake."""
 LEAST_DRY_SHARE = 0.05
 """With no more dry ground than this around, half of its darkening is put down to the season."""
 ALWAYS_DARK_DB = (-15.0, -23.0)
 """In VV alone, and in VH: open water can be within 3 dB of ground that is darker than this."""
-DARK_SIGMA_PX = 3.0
 SHORE_PX = 3
 """Likely water so near to sure water is part of it."""
-HALO_PX = 2 * SEASON_RADIUS_PX + 32
+HALO_PX = (2 * SEASON_RADIUS_BLOCKS + 4) * BLOCK_PX
 JUST_BELOW = 0.05
-"""In logits."""
+LARGEST_LOGIT = 20.0
 
 
 class Observation(NamedTuple):
@@ -65,65 +75,88 @@ class Change(NamedTuple):
 
 def compared(now: Observation, earlier: Sequence[Observation], thresholds: Sequence[float]) -> Change:
     """``thresholds`` are the logits of the maximum, best and minimum extent."""
-    possible, best, sure = thresholds
+    _, best, sure = thresholds
     # Medians, which lean to the drier date, so that an earlier flood does not pass for normal water.
     level_before = -_lower_median([-date.decibels for date in earlier])
-    logit_before = np.nan_to_num(_lower_median([date.logit for date in earlier]), nan=-np.inf)
-    logit_now = np.nan_to_num(now.logit, nan=-np.inf)
-    darkening = level_before - now.decibels
-    is_paired = np.isfinite(darkening[0])
-    # Two passes may lie a pixel apart, which must not draw a flood along every bank.
-    was_dry = special.expit(-ndimage.maximum_filter(logit_before, 3))
-    prior = special.logit(np.clip(special.expit(logit_now) * was_dry, 1e-7, 1 - 1e-6))
+    logit_before = _bounded(_lower_median([date.logit for date in earlier]))
+    logit_now = _bounded(now.logit)
+    is_paired = np.isfinite(level_before[0] - now.decibels[0])
+    level_before = np.where(is_paired, level_before, 0)
+    level_now = np.where(is_paired, now.decibels, 0)
 
-    logit = logit_now
-    for _ in range(2):  # the second time, without the floods that only darkening shows
-        stayed_dry = np.square(special.expit(-logit)) * was_dry * is_paired
-        beyond_season = [band - _seasonal(np.nan_to_num(band), stayed_dry) for band in darkening]
-        # Water darkens too, when the wind drops.
-        logit = prior + np.minimum(_evidence(beyond_season), MOST_EVIDENCE * np.sqrt(was_dry))
+    odds_dry_now = np.exp(-logit_now)
+    # Two passes may lie a pixel apart, which must not draw a flood along every bank.
+    odds_wet_before = np.exp(dilated(logit_before))
+    prior = -np.log(odds_dry_now + odds_wet_before + odds_dry_now * odds_wet_before)  # logit(p (1 - q))
+    was_dry = 1 / (1 + odds_wet_before)
+    stayed_dry = np.square(odds_dry_now / (1 + odds_dry_now)) * was_dry * is_paired
+
+    season = _seasonal(level_before - level_now, stayed_dry)
+    if_dry = level_before - np.maximum(season, BRIGHTENING_SHARE * season * was_dry)
+    evidence = _evidence(level_now, if_dry) * is_paired
+    neighbours = NEIGHBOURS * blurred(np.clip(evidence, -NEIGHBOUR_VOTE, NEIGHBOUR_VOTE))
+    # Water darkens too, when the wind drops.
+    flood_here = dilated(prior + np.minimum(blurred(neighbours), MOST_EVIDENCE * was_dry))
+    part_of_it = np.clip(evidence, -PIXEL_VOTE, PIXEL_VOTE) + neighbours + np.clip(prior, 0, NETWORK_VOTE)
+    logit = np.minimum(flood_here, part_of_it)
     # Without an earlier view, water may be flood or normal, and so is possible flood at most.
     logit = np.where(is_paired, logit, np.minimum(prior, best - JUST_BELOW))
 
     unflooded = is_paired & (logit < best)
-    near_sure = ndimage.maximum_filter(logit_before >= sure, 2 * SHORE_PX + 1)
-    normal = unflooded & (logit_before >= best) & near_sure & (logit_now >= possible)
-    levels = [_smoothed(np.where(unflooded, date[-1], np.nan), DARK_SIGMA_PX) for date in (level_before, now.decibels)]
-    is_dark = np.maximum(*levels) < ALWAYS_DARK_DB[len(darkening) - 1]
+    near_sure = logit_before >= sure
+    for _ in range(SHORE_PX):
+        near_sure = dilated(near_sure)
     looks_wet = np.minimum(logit_before, logit_now) >= best
+    normal = unflooded & looks_wet & near_sure
+    is_dark = _is_dark(level_before, level_now, unflooded)
     return Change(logit, normal, unflooded & (is_dark | looks_wet) & ~normal)
 
 
-def _evidence(darkening: Sequence[np.ndarray]) -> np.ndarray:
-    """The log likelihood ratio of a flood, from the darkening of each band."""
-    total = np.zeros_like(darkening[0])
-    for band in darkening:
-        nearby = ndimage.maximum_filter(_smoothed(band, NEARBY_SIGMA_PX), 2 * NEARBY_PX + 1)
-        expected = np.maximum(USUAL_OF_MOST * nearby, LEAST_DARKENING_DB if band is darkening[-1] else 0)
-        total += expected * (band - expected / 2) / SPECKLE_DB**2
-    own = np.clip(np.nan_to_num(total) / 2, -MOST_EVIDENCE, MOST_EVIDENCE)
-    neighbours = _smoothed(np.clip(total, -NEIGHBOUR_VOTE, NEIGHBOUR_VOTE), NEIGHBOURS_SIGMA_PX)
-    return np.maximum(own + 2 * neighbours, -MOST_COUNTER_EVIDENCE)
+def _evidence(level: np.ndarray, if_dry: np.ndarray) -> np.ndarray:
+    """Each pixel's log likelihood ratio of a flood, from its level and the level that it would have if dry."""
+    darkest = ndimage.minimum_filter(block_means(level), 2 * NEARBY_BLOCKS + 1, axes=(1, 2))
+    expected = if_dry - from_blocks(darkest + DARKEST_BIAS_DB, level.shape)
+    np.clip(expected, 0, MOST_DARKENING_DB, out=expected)
+    np.maximum(expected[-1], LEAST_DARKENING_DB, out=expected[-1])
+    return (expected * (if_dry - level - expected / 2)).sum(0) / SPECKLE_DB**2
 
 
 def _seasonal(darkening: np.ndarray, stayed_dry: np.ndarray) -> np.ndarray:
-    """The darkening that the dry ground around shares: drier soil, another season, orbit or processing chain.
+    """The darkening that the dry ground around shares: drier soil, another season, orbit or processing chain."""
+    share = block_means(stayed_dry)
+    total = block_means(darkening * stayed_dry)
 
-    Brightening is left in. Rain does not brighten a lake, which would then seem to have darkened.
-    """
-    size = 2 * SEASON_RADIUS_PX + 1
-    total = ndimage.uniform_filter(darkening * stayed_dry, size)
-    share = ndimage.uniform_filter(stayed_dry, size)
-    return np.maximum(total / np.hypot(share, LEAST_DRY_SHARE * np.sqrt(3)), 0)
+    def mean_of(kept: np.ndarray) -> np.ndarray:
+        size = 2 * SEASON_RADIUS_BLOCKS + 1
+        weight = np.hypot(ndimage.uniform_filter(share * kept, size), LEAST_DRY_SHARE * 3**0.5)
+        return ndimage.uniform_filter(total * kept, size, axes=(1, 2)) / weight
+
+    rough = mean_of(np.ones(share.shape, bool))
+    is_usual = (total < share * (rough + SEASON_DB)).all(0)
+    return from_blocks(mean_of(is_usual), darkening.shape)
+
+
+def _is_dark(before: np.ndarray, now: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Where the ``counted`` ground around is too dark, on both dates, for water to show."""
+    limit = ALWAYS_DARK_DB[len(now) - 1]
+    excesses = [blurred(block_means((date[-1] - limit) * counted)) for date in (before, now)]
+    return from_blocks(np.maximum(*excesses), counted.shape) < 0
+
+
+def _bounded(logit: np.ndarray) -> np.ndarray:
+    """No data counts as dry."""
+    return np.minimum(np.fmax(logit, -LARGEST_LOGIT), LARGEST_LOGIT)
 
 
 def _lower_median(dates: Sequence[np.ndarray]) -> np.ndarray:
-    return torch.from_numpy(np.stack(dates)).nanmedian(0).values.numpy()
-
-
-def _smoothed(values: np.ndarray, sigma_px: float) -> np.ndarray:
-    """A Gaussian mean of the valid neighbours, and 0 without any."""
-    valid = np.isfinite(values)
-    total = ndimage.gaussian_filter(np.where(valid, values, 0), sigma_px, truncate=3)
-    share = ndimage.gaussian_filter(valid.astype(np.float32), sigma_px, truncate=3)
-    return total / np.maximum(share, 1e-6)
+    """Of the dates that have data. An insertion sort of whole arrays is ten times as quick as sorting each pixel."""
+    ranked: list[np.ndarray] = []
+    for date in dates:
+        for place, held in enumerate(ranked):
+            ranked[place] = np.fmin(held, date)
+            date = np.maximum(held, date)  # NaN goes last
+        ranked.append(date)
+    median = ranked[0]
+    for place in range(1, (len(ranked) + 1) // 2):
+        median = np.where(np.isnan(ranked[2 * place]), median, ranked[place])
+    return median

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from affine import Affine
 from scipy import special
 from torch import Tensor
 
 from plumbmap.grid import Window
 from plumbmap.inference import change, terrain
+from plumbmap.inference.filters import from_blocks
 from plumbmap.inference.tile import TileModel
 from plumbmap.models.calibration import any_class, calibrated_logit
 from plumbmap.scenes.scene import Scene
@@ -60,6 +62,12 @@ class Context:
     def _terrain_cost(self, window: Window) -> np.ndarray:
         if self.dem is None:
             return np.zeros(window.shape, np.float32)
-        pixel_size = self.dem.grid.pixel_size
-        outer = window.grown(terrain.halo(pixel_size))
-        return window.cut(terrain.terrain_cost(self.dem.read(outer)[0], pixel_size), outer)
+        step = terrain.step_px(self.dem.grid.pixel_size)
+        pixel_size = step * self.dem.grid.pixel_size
+        outer = window.snapped(step).grown(step * terrain.halo(pixel_size))
+        fine = self.dem.grid.part(outer)
+        coarse = replace(
+            fine, transform=fine.transform @ Affine.scale(step), shape=(outer.height // step, outer.width // step)
+        )
+        cost = terrain.terrain_cost(self.dem.on(coarse).read(coarse.window)[0], pixel_size)
+        return window.cut(from_blocks(cost, outer.shape, step), outer)

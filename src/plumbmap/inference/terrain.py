@@ -20,15 +20,21 @@ FULL_COST = 14.0
 NEIGHBOURS = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
 
 
+def step_px(pixel_size: float) -> int:
+    """The side of the blocks on which the terrain is judged."""
+    return 2 if pixel_size <= MISPLACEMENT_M else 1
+
+
 def halo(pixel_size: float) -> int:
     """Pixels beyond a window on which its cost depends."""
-    return 2 ** _doublings(pixel_size) + _slack_px(pixel_size) + 1
+    return 2 ** _doublings(pixel_size) + _slack_px(pixel_size) + 2
 
 
 def terrain_cost(heights: np.ndarray, pixel_size: float) -> np.ndarray:
     """What to take from the logit of water. It is 0 on flats at any altitude, on valley floors, and without heights."""
     above = ndimage.minimum_filter(height_above_drainage(heights, pixel_size), 2 * _slack_px(pixel_size) + 1)
-    return np.interp(above, HEIGHTS_M, (0, FULL_COST)).astype(np.float32)
+    free, full = HEIGHTS_M
+    return np.clip((above - free) / (full - free), 0, 1) * FULL_COST
 
 
 def height_above_drainage(heights: np.ndarray, pixel_size: float) -> np.ndarray:
