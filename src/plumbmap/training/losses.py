@@ -16,6 +16,8 @@ LossFunction = Callable[[Tensor, Batch], Tensor]
 MIXES = {"entropy": (1.0, 0.0), "dice": (0.0, 1.0), "both": (1.0, 0.5)}
 """The shares of cross-entropy and of Dice."""
 RIPPLE_SHARE = 0.5
+RIPPLE_CELLS = 4
+"""A ripple is measured in squares of this many 2 x 2 cells a side."""
 
 
 def cross_entropy(log_p: Tensor, target: Tensor) -> Tensor:
@@ -29,8 +31,14 @@ def ripple(logits: Tensor) -> Tensor:
     The compact network's head has its own weights for each pixel of a 2 x 2 cell. Where the class is unlikely nothing
     else keeps them alike, and the edge of the maximum extent breaks up into a chequerboard.
     """
-    detail = logits[..., 1:-1, 1:-1] - F.avg_pool2d(F.avg_pool2d(logits, 2, 1), 2, 1)
-    return F.avg_pool2d(F.pixel_unshuffle(detail, 2), 4).square().mean()
+    # Slices, since pooling one channel takes a quarter of a whole training step.
+    rows = logits[..., :-2, :] + 2 * logits[..., 1:-1, :] + logits[..., 2:, :]
+    blurred = (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
+    detail = logits[..., 1:-1, 1:-1] - blurred
+    down, across = (length // (2 * RIPPLE_CELLS) for length in detail.shape[-2:])
+    squares = detail[..., : down * 2 * RIPPLE_CELLS, : across * 2 * RIPPLE_CELLS]
+    by_phase = squares.reshape(-1, RIPPLE_CELLS, 2, across, RIPPLE_CELLS, 2)
+    return by_phase.mean(1).mean(-2).square().mean()
 
 
 def dice(p: Tensor, target: Tensor, weight: Tensor) -> Tensor:
