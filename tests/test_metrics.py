@@ -65,10 +65,12 @@ def test_the_area_interval_covers_under_shared_errors():
     rng, logits = np.random.default_rng(0), np.linspace(-6, 6, 50)
     area = rng.gamma(1, 100, (2000, 50))
     truth = (area * special.expit(logits + rng.normal(0, 0.8, (2000, 1)))).sum(1)
-    error = areas.fit_error(area[:1000], special.expit(logits), truth[:1000])
-    _, low, high = areas.interval(area[1000:], special.expit(logits), error)
-    assert np.mean((low <= truth[1000:]) & (truth[1000:] <= high)) == pytest.approx(0.9, abs=0.03)
-    assert areas.fit_error(area[:5], special.expit(logits), truth[:5]) is None
+    least, best, most = extents = np.stack([area @ (logits > limit) for limit in (1.8, 0, -2.2)])
+    error = areas.fit_error(area[:1000], special.expit(logits), truth[:1000], extents[:, :1000])
+    _, low, high = areas.interval(area, special.expit(logits), error)
+    covered = (np.clip(low, least, best) <= truth) & (truth <= np.clip(high, best, most))
+    assert np.mean(covered[1000:]) == pytest.approx(0.9, abs=0.03)
+    assert areas.fit_error(area[:5], special.expit(logits), truth[:5], extents[:, :5]) is None
 
 
 def test_position_scores_of_parallel_lines():

@@ -29,9 +29,16 @@ def interval(area: np.ndarray, probability: np.ndarray, error: float) -> tuple[n
     return expected, low, high
 
 
-def fit_error(area: np.ndarray, probability: np.ndarray, truth: np.ndarray) -> float | None:
-    """The split-conformal error for LEVEL, from one row a held-out chip. None if there are too few chips."""
+def fit_error(area: np.ndarray, probability: np.ndarray, truth: np.ndarray, extents: np.ndarray) -> float | None:
+    """The split-conformal error for LEVEL, from one row a held-out chip. None if there are too few chips.
+
+    ``extents`` are the areas of the minimum, best and maximum extent. The range that is published holds the second
+    and is cut to the other two, and it is that range which must cover.
+    """
     expected, sensitivity = _moments(area, probability)
-    needed = np.sort(np.abs(truth - expected) / np.maximum(sensitivity, 1e-9))
+    least, best, most = extents
+    beyond_expected = np.sign(truth - best) * (truth - expected)
+    needed = np.maximum(beyond_expected, 0) / np.maximum(sensitivity, 1e-9)
+    needed[(truth < least) | (truth > most)] = LARGEST_ERROR
     rank = math.ceil(LEVEL * (len(needed) + 1))
-    return min(float(needed[rank - 1]), LARGEST_ERROR) if rank <= len(needed) else None
+    return min(float(np.sort(needed)[rank - 1]), LARGEST_ERROR) if rank <= len(needed) else None

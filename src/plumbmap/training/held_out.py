@@ -12,12 +12,14 @@ from plumbmap.metrics.pixels import reliability_curve
 from plumbmap.models.calibration import any_class, calibrated_logit
 from plumbmap.models.model import RECALLS, Calibration
 from plumbmap.networks.sampling import Predictor
+from plumbmap.settings import PredictSettings
 from plumbmap.training.crops import Batch, Patch
 
 EDGES = np.linspace(-16, 16, 641)
 LOGITS = (EDGES[1:] + EDGES[:-1]) / 2
 """The middles of the histograms' bins."""
 SURE_PRECISION = 0.95
+USUAL_CERTAINTY = PredictSettings().certainty
 IDENTITY_PULL = 1e-4
 """Holds Platt scaling weakly to the identity, so that separable data cannot run away with it."""
 SLOPES = (0.05, 20)
@@ -75,16 +77,26 @@ def calibrate(by_patch: np.ndarray) -> Calibration:
     precision = true / np.maximum(true + false, 1e-9)
     f1 = 2 * true / (true + false + true[0])
     precise = _probability(EDGES[:-1], scaling)[precision >= SURE_PRECISION]
-    return Calibration(
+    calibration = Calibration(
         slope=scaling.slope,
         offset=scaling.offset,
         # For calibrated probabilities, F1 and IoU peak at a threshold of half the best F1 (Lipton et al. 2014).
         best=float(np.clip(f1.max() / 2, *BEST_THRESHOLDS)),
         sure=precise[0] if len(precise) else 1.0,
         possible=recall_thresholds(counts, scaling),
-        area_error=fit_error(by_patch.sum(1), _probability(LOGITS, scaling), by_patch[:, 1].sum(1)),
         pixels=int(counts.sum()),
     )
+    return with_area_error(calibration, by_patch)
+
+
+def with_area_error(calibration: Calibration, by_patch: np.ndarray) -> Calibration:
+    """The same thresholds, with an area range that covers the held-out patches as it will be published."""
+    area = by_patch.sum(1)
+    probability = _probability(LOGITS, calibration)
+    thresholds = reversed(calibration.thresholds(USUAL_CERTAINTY))
+    extents = np.stack([area @ (probability >= threshold) for threshold in thresholds])
+    error = fit_error(area, probability.round(2), by_patch[:, 1].sum(1), extents)  # the layer holds whole percents
+    return calibration.model_copy(update={"area_error": error})
 
 
 def recall_thresholds(counts: np.ndarray, scaling: Calibration) -> tuple[float, ...]:
