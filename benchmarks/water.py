@@ -12,8 +12,9 @@ import pandas as pd
 import rasterio
 import rasterio.features
 import shapely
-from common import arguments, chips, saved, score, show, timed
+from common import arguments, chips, saved, show, timed
 from scipy import ndimage
+from score_water import score_table
 
 import plumbmap
 from plumbmap.codes import LIKELY, NODATA, POSSIBLE, SURE
@@ -83,7 +84,7 @@ def varied(table, change, folder):
 def scored(given, name, table, model):
     path = saved(table, given.out / f"{name}.csv")
     maps = plumbmap.flood(path, given.out / f"{name}_maps", model=model, products=False, overwrite=True)
-    show(name, score(given.shared, "water", path, maps.folder)["clean"])
+    show(name, score_table(path, maps.folder))
     return maps
 
 
@@ -158,7 +159,7 @@ def sites(given):
             for stem, part in maps.parts.items():
                 (together / stem).unlink(missing_ok=True)
                 (together / stem).symlink_to(part.folder)
-        show(name, score(given.shared, "water", saved(table, given.out / f"{name}.csv"), together)["clean"])
+        show(name, score_table(saved(table, given.out / f"{name}.csv"), together))
 
 
 def context(given):

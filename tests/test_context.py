@@ -69,6 +69,13 @@ def test_flood_normal_water_and_ground_that_is_always_dark_are_told_apart(paired
     assert "Rivers and lakes are not counted" in (paired.folder / "report.html").read_text("utf-8")
 
 
+def test_the_area_range_of_a_plain_flood_allows_for_its_shore(paired):
+    total = paired.summary["areas"][0]
+    true_km2 = marked(FLOOD).sum() * PLACE.a**2 / 1e6
+    assert total["minimum_km2"] < 0.97 * true_km2 and total["maximum_km2"] > 1.03 * true_km2
+    assert total["low90_km2"] < true_km2 < total["high90_km2"]
+
+
 def test_tiles_leave_no_trace_and_a_run_can_be_repeated(files, paired):
     tiled = mapped(files[0], settings=paired.folder / "run.json", tile=64)
     assert np.mean(tiled.extent != paired.extent) < 1e-3

@@ -51,7 +51,8 @@ ALWAYS_DARK_DB = (-15.0, -23.0)
 SHORE_PX = 3
 """Likely water so near to sure water is part of it."""
 HALO_PX = (2 * SEASON_RADIUS_BLOCKS + 4) * BLOCK_PX
-JUST_BELOW = 0.05
+MARGIN = 0.05
+"""In logits, to keep clear of a threshold."""
 LARGEST_LOGIT = 20.0
 
 
@@ -98,9 +99,9 @@ def compared(now: Observation, earlier: Sequence[Observation], thresholds: Seque
     # Water darkens too, when the wind drops.
     flood_here = dilated(prior + np.minimum(blurred(neighbours), MOST_EVIDENCE * was_dry))
     part_of_it = np.clip(evidence, -PIXEL_VOTE, PIXEL_VOTE) + neighbours + np.clip(prior, 0, NETWORK_VOTE)
-    logit = np.minimum(flood_here, part_of_it)
+    logit = _with_doubtful_shore(np.minimum(flood_here, part_of_it), thresholds)
     # Without an earlier view, water may be flood or normal, and so is possible flood at most.
-    logit = np.where(is_paired, logit, np.minimum(prior, best - JUST_BELOW))
+    logit = np.where(is_paired, logit, np.minimum(prior, best - MARGIN))
 
     unflooded = is_paired & (logit < best)
     near_sure = logit_before >= sure
@@ -119,6 +120,14 @@ def _evidence(level: np.ndarray, if_dry: np.ndarray) -> np.ndarray:
     np.clip(expected, 0, MOST_DARKENING_DB, out=expected)
     np.maximum(expected[-1], LEAST_DARKENING_DB, out=expected[-1])
     return (expected * (if_dry - level - expected / 2)).sum(0) / SPECKLE_DB**2
+
+
+def _with_doubtful_shore(logit: np.ndarray, thresholds: Sequence[float]) -> np.ndarray:
+    """The pixels on both sides of a flood's edge are part water, so they are possible flood, and never sure."""
+    possible, best, sure = thresholds
+    is_flood = logit >= best
+    logit = np.where(dilated(is_flood), np.maximum(logit, min(possible + MARGIN, best - MARGIN)), logit)
+    return np.where(dilated(~is_flood), np.minimum(logit, max(sure - MARGIN, best + MARGIN)), logit)
 
 
 def _seasonal(darkening: np.ndarray, stayed_dry: np.ndarray) -> np.ndarray:

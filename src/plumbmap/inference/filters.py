@@ -5,6 +5,8 @@ Wide filters run on blocks. Windows lie on the network's lattice, so every tile 
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 import torch
 from torch.nn import functional as F
@@ -31,13 +33,14 @@ def _over_neighbours(combine: np.ufunc, values: np.ndarray) -> np.ndarray:
     return values
 
 
-def block_means(values: np.ndarray, size: int = BLOCK_PX) -> np.ndarray:
+def block_means(values: np.ndarray) -> np.ndarray:
     """A block that the far edges cut is filled out with their values."""
+    size = BLOCK_PX
     extra = [(0, -length % size) for length in values.shape[-2:]]
     if np.any(extra):
         values = np.pad(values, [(0, 0)] * (values.ndim - 2) + extra, mode="edge")
-    rows = sum(values[..., start::size, :] for start in range(size))
-    return sum(np.asarray(rows)[..., start::size] for start in range(size)) / np.float32(size**2)
+    rows = reduce(np.add, (values[..., start::size, :] for start in range(size)))
+    return reduce(np.add, (rows[..., start::size] for start in range(size))) / size**2
 
 
 def from_blocks(blocks: np.ndarray, shape: tuple[int, ...], size: int = BLOCK_PX) -> np.ndarray:

@@ -101,6 +101,8 @@ class Description(Frozen):
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A trained network, with the description of its inputs, classes and calibration."""
+
     description: Description
     network: Network
 
@@ -112,6 +114,7 @@ class Model:
         return safetensors.torch.save(weights, metadata={"plumbmap": self.description.to_json()})
 
     def save(self, path: str | Path) -> None:
+        """Write the model as one safetensors file."""
         Path(path).write_bytes(self.to_bytes())
 
     @classmethod
