@@ -38,6 +38,7 @@ GRIDS = {
     "turned": (CRS, PLACE @ Affine.scale(10) @ Affine.rotation(25)),
     "south up": (CRS, PLACE @ Affine.scale(10, -10)),
     "polar": ("EPSG:3413", Affine(200, 0, 1e6, 0, -200, -1e6)),
+    "round a pole": ("EPSG:3413", Affine(200, 0, -16_100, 0, -200, 12_100)),
     "across 180": ("EPSG:32660", Affine(10, 0, 818_800, 0, -10, -1_880_000)),
     "degrees past 180": ("EPSG:4326", Affine(1e-4, 0, 179.992, 0, -1e-4, -17)),
 }
@@ -296,7 +297,7 @@ def test_the_kmz_lays_each_pixel_where_it_belongs(name, tmp_path):
     longitude = (longitude + 180) % 360 - 180
     found = np.zeros(len(rows), int)
     overlays = document.findall(".//GroundOverlay", KML)
-    assert len(overlays) == (2 if "180" in name else 1)
+    assert len(overlays) == (2 if "180" in name or name == "round a pole" else 1)
     for overlay in overlays:
         north, south, east, west = (float(side.text) for side in overlay.find("LatLonBox", KML))
         assert -180 <= west < east <= 180

@@ -92,7 +92,7 @@ class Sheet:
     def scope(self) -> str:
         """The same in words."""
         if self.zone is not None:
-            return "In this zone"
+            return "In this zone" if self.area is None else "In this zone, within the area"
         return "In the whole scene" if self.area is None else "In the area mapped"
 
     @property

@@ -20,7 +20,8 @@ GRID_PEN = Pen(INK, 0.12, opacity=0.35)
 EDGE_PEN = Pen(INK, 0.25)
 TICK_MM = 1
 TICK_SPACING_MM = 26
-"""The least, which keeps the longest coordinates apart."""
+CORNER_MM = 3.5
+"""A coordinate any nearer a corner would run into those of the next edge."""
 EDGE_SAMPLES = 17
 HEMISPHERES = ("EW", "NS")
 
@@ -82,24 +83,27 @@ def _edge(frame: Frame, axis: int, is_far: bool) -> np.ndarray:
 def _round_values(
     along_edge: np.ndarray, edge: np.ndarray, axis: int, spacing_mm: float = TICK_SPACING_MM
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Round numbers among the values along an edge, and their places. None is so near a corner as to pass it."""
-    start, end = edge[[0, -1], axis]
-    locator = MaxNLocator(max(math.floor((end - start) / spacing_mm), 1), steps=[1, 2, 5, 10], min_n_ticks=1)
-    values = np.asarray(locator.tick_values(along_edge.min(), along_edge.max()))
+    """Round numbers among the values along an edge, and their places. There is at least one."""
+    start, end = edge[[0, -1], axis] + CORNER_MM * np.array([1, -1])
+    low, high = np.sort(np.interp((start, end), edge[:, axis], along_edge))
+    most = max(math.floor((edge[-1, axis] - edge[0, axis]) / spacing_mm), 1)
+    values = np.asarray(MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(low, high))
+    values = values[(values >= low) & (values <= high)]
     order = np.argsort(along_edge)
-    places = np.column_stack([np.interp(values, along_edge[order], edge[order, i]) for i in (0, 1)])
-    margin = spacing_mm / 5
-    kept = (places[:, axis] > start + margin) & (places[:, axis] < end - margin)
-    return values[kept], places[kept]
+    return values, np.column_stack([np.interp(values, along_edge[order], edge[order, i]) for i in (0, 1)])
 
 
 def _draw_ticks(page: Page, places: np.ndarray, texts: list[str], axis: int, is_far: bool) -> None:
+    """If the coordinates are too long for their ticks, only every second or third is written."""
+    longest = max((page.fonts.width(text, LETTERING) for text in texts), default=0) + TICK_MM
+    every = max(math.ceil(longest / np.abs(np.diff(places[:, axis])).min(initial=np.inf)), 1)
+    places = places[::every]
     outward = np.array([(0, 1), (1, 0)])[axis] * (1 if is_far else -1)
     page.draw(strokes(np.stack([places, places + TICK_MM * outward], 1)), EDGE_PEN)
     # Letters stand on their baseline, which is the side nearer the frame at the top and at the left.
     stands_on_frame = is_far == (axis == 0)
     gap = TICK_MM + (0.5 if stands_on_frame else LETTERING.height)
-    for (x, y), text in zip(places + gap * outward, texts):
+    for (x, y), text in zip(places + gap * outward, texts[::every]):
         if axis == 0:
             page.text(x, y, text, LETTERING, "centre")
         else:

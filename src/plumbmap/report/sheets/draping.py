@@ -17,6 +17,8 @@ from plumbmap.grid import Bounds, Grid, apply, reproject
 from plumbmap.report.palette import EXTENT, rgb
 
 DEGREES = "EPSG:4326"
+METRES_PER_DEGREE = 111_700
+"""The most, which is that of latitude at the poles."""
 OPACITIES = {DRY: 0, POSSIBLE: 140, LIKELY: 170, SURE: 190, NORMAL: 140, EXCLUDED: 150}
 """Of 255, so that the phone's own map shows through."""
 LARGEST_SIDE_PX = 2048
@@ -37,14 +39,9 @@ class Drape(NamedTuple):
 def drapes(extent: np.ndarray, grid: Grid) -> Iterator[Drape]:
     """Tiles that cover the grid. None crosses the antimeridian, and those with only dry ground are left out."""
     source = Image.fromarray(np.minimum(extent, EXCLUDED))
-    rim = reproject(grid.rim, grid.crs, DEGREES)
-    rim = rim[np.isfinite(rim).all(1)].clip((-np.inf, -90), (np.inf, 90))
-    rim[:, 0] = np.unwrap(rim[:, 0], period=360)
-    centre = grid.from_pixels(grid.centre[None], DEGREES)
-    metres_per_degree = np.array(Grid(DEGREES, Affine.translation(*centre[0] - 0.5), (1, 1)).pixel_sides)
-    step = FINENESS * min(grid.pixel_sides) / metres_per_degree
-    west, south = rim.min(0)
-    east, north = rim.max(0)
+    west, south, east, north = _bounds_in_degrees(grid)
+    widest_parallel = math.cos(math.radians(np.clip(0, south, north)))
+    step = FINENESS * min(grid.pixel_sides) / METRES_PER_DEGREE / np.array([widest_parallel, 1])
     meridians = _cuts(west, east, step[0])
     if west < (seam := 180 + 360 * math.ceil((west - 180) / 360)) < east:
         meridians = np.union1d(_cuts(west, seam, step[0]), _cuts(seam, east, step[0]))
@@ -58,6 +55,16 @@ def drapes(extent: np.ndarray, grid: Grid) -> Iterator[Drape]:
             )
             turns = 360 * round((left + right) / 720)
             yield Drape(image, (left - turns, bottom, right - turns, top))
+
+
+def _bounds_in_degrees(grid: Grid) -> Bounds:
+    """East is greater than west, even across the antimeridian."""
+    rim = reproject(grid.rim, grid.crs, DEGREES)
+    longitudes, latitudes = rim[np.isfinite(rim).all(1)].T
+    longitudes = np.unwrap(longitudes, period=360)
+    if abs(longitudes[-1] - longitudes[0]) > 180:  # the rim goes round a pole
+        latitudes = np.append(latitudes, math.copysign(90, latitudes[0]))
+    return longitudes.min(), max(latitudes.min(), -90), longitudes.max(), min(latitudes.max(), 90)
 
 
 def _cuts(start: float, end: float, step: float) -> np.ndarray:

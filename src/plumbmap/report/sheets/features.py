@@ -11,7 +11,7 @@ import shapely
 
 from plumbmap.grid import apply
 from plumbmap.products.exposure.layers import AssetLayer
-from plumbmap.report.palette import ASSET
+from plumbmap.report.palette import ASSET, BOUNDARY
 from plumbmap.report.sheets import looks
 from plumbmap.report.sheets.fonts import Lettering
 from plumbmap.report.sheets.frame import Frame
@@ -38,12 +38,15 @@ MOST_LINE_INK = 0.07
 """The share of the paper that a layer's lines may cover. Past it, all but the main roads become detail."""
 MAIN_ROAD_WIDENING = (0.7, 2)
 DETAIL_STEP_MM = 0.1
-CROWDINGS = (3, 6)
+CROWDINGS = (2, 4)
 STRETCH_WIDTHS = (1, 0.6, 0.35)
 """Shares of the full width: below, between and above CROWDINGS."""
 BUSY_STEP_MM = 2
 PLACE_NAME = Lettering(7, colour=BLACK)
 AFFECTED_NAME = Lettering(7, is_bold=True, colour=BLACK)
+NAMES = (PLACE_NAME, AFFECTED_NAME, AFFECTED_NAME)
+"""By grade."""
+BOUNDARY_NAME = Lettering(7, colour=BOUNDARY)
 LINE_NAME = Lettering(6, colour=ASSET)
 
 Keys = dict[Looks, list[str]]
@@ -75,7 +78,10 @@ class Features:
         (pen,) = style[OTHER].pens
         room_mm = MOST_LINE_INK * self.frame.box.width * self.frame.box.height / pen.width
         is_main = importance > 0
-        if lengths.sum() > room_mm:
+        is_crowded = lengths.sum() > room_mm
+        if not layer.counted:  # so no stretch will show where it runs through dark water
+            self.page.draw(path_of(lines[is_main] if is_crowded else lines), looks.CASING)
+        if is_crowded:
             self.detail.append(points_along(lines[~is_main], DETAIL_STEP_MM))
         else:
             self.page.draw(path_of(lines[~is_main]), pen)
@@ -123,7 +129,9 @@ class Features:
             shape = (
                 self.frame.placed(layer.shapes[rows[i]] & self.frame.view) if is_large[i] else shapely.Point(middles[i])
             )
-            self._name(place, layer.labels[rows[i]], grades[i], shape)
+            lettering = BOUNDARY_NAME if is_large[i] and not layer.counted else NAMES[grades[i]]
+            if shape.area or not is_large[i]:
+                self.place_names.append((place, Label(layer.labels[rows[i]], lettering, shape)))
 
     def draw_boundaries(self, polygons: np.ndarray, look: looks.Look, name: str) -> None:
         """Polygons are cut off somewhere beyond the scene, so their outlines end at its edge."""
@@ -154,7 +162,7 @@ class Features:
             self.page.draw(path, *look.pens, clip=self.frame.box)
         self.markers.extend(shapely.buffer(shapely.points(places[marked]), looks.MARKER_RADIUS_MM, quad_segs=2))
         for place, i in enumerate(named):
-            self._name(place, layer.labels[rows[i]], grades[i], shapely.Point(places[i]))
+            self.place_names.append((place, Label(layer.labels[rows[i]], NAMES[grades[i]], shapely.Point(places[i]))))
 
     def _in_view(self, shapes: np.ndarray) -> np.ndarray:
         """The rows whose bounds reach into the view's."""
@@ -189,10 +197,6 @@ class Features:
         if len(named) > MOST_NAMES:
             named = named[thinned(places[named], NAME_SPACING_MM)]
         return named[:MOST_NAMES]
-
-    def _name(self, place: int, text: str, grade: int, shape: shapely.Geometry) -> None:
-        if not shape.is_empty:
-            self.place_names.append((place, Label(text, PLACE_NAME if grade == OTHER else AFFECTED_NAME, shape)))
 
     def _list(self, layer: AssetLayer, style: Looks, count: int) -> None:
         if count:

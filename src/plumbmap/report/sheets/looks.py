@@ -72,8 +72,9 @@ FOOTPRINTS = (
 )
 PLOTS = (Look(2 * SQUARE, (Pen(ASSET, 0.15),)), *_affected(2 * SQUARE, 0.2))
 """Polygons so large that filling them would hide the water."""
-ZONE = Look(DASH, (Pen(WHITE, 0.7, opacity=0.7), Pen(BOUNDARY, 0.35, dashes=(2.2, 0.7, 0.4, 0.7))))
-BOUNDARIES = Look(DASH, (Pen(WHITE, 0.6, opacity=0.7), Pen(BOUNDARY, 0.3, dashes=(0.5, 0.7))))
+CASING = Pen(WHITE, 0.7, opacity=0.7)
+ZONE = Look(DASH, (CASING, Pen(BOUNDARY, 0.35, dashes=(2.2, 0.7, 0.4, 0.7))))
+BOUNDARIES = Look(DASH, (CASING, Pen(BOUNDARY, 0.3, dashes=(0.5, 0.7))))
 """Large polygons that are not counted."""
 FOCUS = Look(DASH, (Pen(WHITE, 1.2, is_round=True), Pen(BOUNDARY, 0.75, dashes=(3, 1))))
 """The area that was asked for, or the zone of a zone's sheet."""
