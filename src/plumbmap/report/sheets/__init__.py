@@ -1,1 +1,1 @@
-"""The printed maps: a plain sheet for the field, and one with confidence for coordinators."""
+"""The maps for print and for phones: a sheet for the field, one for coordinators, one for each zone, and a KMZ."""

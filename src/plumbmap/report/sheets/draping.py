@@ -26,7 +26,8 @@ LARGEST_SIDE_PX = 2048
 FINENESS = 0.7
 """On a lattice 1/√2 as wide as the pixels, none is missed, however they are turned."""
 MESH_PX = 128
-"""The projection is exact at points this far apart, and linear between them."""
+MESH_DEGREES = 2
+"""The projection is exact at points at most this far apart, and linear between them."""
 
 
 class Drape(NamedTuple):
@@ -73,7 +74,7 @@ def _cuts(start: float, end: float, step: float) -> np.ndarray:
 
 def _warped(source: Image.Image, grid: Grid, target: Grid) -> Image.Image:
     """By the nearest pixel. Ground off the grid is DRY, which is clear."""
-    squares = target.tiles(MESH_PX)
+    squares = target.tiles(int(np.clip(MESH_DEGREES / target.transform.a, 2, MESH_PX)))
     boxes = np.array([(col, row, col + width, row + height) for row, col, height, width in squares])
     corners = boxes[:, [(0, 1), (0, 3), (2, 3), (2, 1)]]  # anticlockwise from the top left, as Pillow takes them
     xy = target.from_pixels(corners, grid.crs)

@@ -79,7 +79,7 @@ class Features:
         room_mm = MOST_LINE_INK * self.frame.box.width * self.frame.box.height / pen.width
         is_main = importance > 0
         is_crowded = lengths.sum() > room_mm
-        if not layer.counted:  # so no stretch will show where it runs through dark water
+        if not layer.counted:  # It has no wet stretches, and would be lost in dark water.
             self.page.draw(path_of(lines[is_main] if is_crowded else lines), looks.CASING)
         if is_crowded:
             self.detail.append(points_along(lines[~is_main], DETAIL_STEP_MM))
@@ -123,15 +123,8 @@ class Features:
             self.page.draw(path_of(shapes), *style[grade].pens, clip=self.frame.box)
         counts = {style: int(where.sum()) for style, where in (chosen | {looks.DOTS: is_dot}).items()}
         self._list(layer, max(counts, key=counts.__getitem__), sum(counts.values()))
-
         middles[is_large] = np.clip(corners[is_large], *np.reshape(self.frame.box.polygon.bounds, (2, 2))).mean(1)
-        for place, i in enumerate(self._first_named(layer, rows, middles)):
-            shape = (
-                self.frame.placed(layer.shapes[rows[i]] & self.frame.view) if is_large[i] else shapely.Point(middles[i])
-            )
-            lettering = BOUNDARY_NAME if is_large[i] and not layer.counted else NAMES[grades[i]]
-            if shape.area or not is_large[i]:
-                self.place_names.append((place, Label(layer.labels[rows[i]], lettering, shape)))
+        self._name_polygons(layer, rows, middles, is_large)
 
     def draw_boundaries(self, polygons: np.ndarray, look: looks.Look, name: str) -> None:
         """Polygons are cut off somewhere beyond the scene, so their outlines end at its edge."""
@@ -197,6 +190,17 @@ class Features:
         if len(named) > MOST_NAMES:
             named = named[thinned(places[named], NAME_SPACING_MM)]
         return named[:MOST_NAMES]
+
+    def _name_polygons(self, layer: AssetLayer, rows: np.ndarray, middles: np.ndarray, is_large: np.ndarray) -> None:
+        """A large one inside its part of the view, and a small one beside its middle."""
+        for place, i in enumerate(self._first_named(layer, rows, middles)):
+            label = Label(layer.labels[rows[i]], NAMES[looks.grades(layer.states[rows[i]])], shapely.Point(middles[i]))
+            if is_large[i]:
+                shown = self.frame.placed(layer.shapes[rows[i]] & self.frame.view)
+                if not shown.area:
+                    continue
+                label = Label(label.text, label.lettering if layer.counted else BOUNDARY_NAME, shown)
+            self.place_names.append((place, label))
 
     def _list(self, layer: AssetLayer, style: Looks, count: int) -> None:
         if count:

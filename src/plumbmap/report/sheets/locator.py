@@ -36,6 +36,8 @@ OWN_ZONE_PEN = Pen(None, fill=BOUNDARY, opacity=0.4)
 SHEET_PENS = (Pen(WHITE, 0.9), Pen(AFFECTED, 0.5))
 LETTERING = Lettering(6.5)
 LINE_MM = 3.3
+KEY_GAP_MM = 7
+"""Holds the latitudes."""
 CENTRE_DECIMALS = 4
 """Of a degree: 11 m."""
 
@@ -52,35 +54,34 @@ def draw_locator(page: Page, room: Box, sheet: Sheet, frames: Sequence[Frame]) -
         page.draw(_water(frame, sheet.whole), WATER_PEN)
         page.draw(path_of(frame.placed(sheet.focus)), OWN_ZONE_PEN, clip=frame.box)
     outlines = shapely.clip_by_rect(shapely.boundary(zones), *_reach(grid).bounds)
-    page.draw(
-        borders(shapely.simplify(frame.placed(outlines), FINEST_DETAIL_MM, preserve_topology=False)),
-        ZONE_PEN,
-        clip=frame.box,
-    )
+    simple = shapely.simplify(frame.placed(outlines), FINEST_DETAIL_MM, preserve_topology=False)
+    page.draw(borders(simple), ZONE_PEN, clip=frame.box)
     outline = frame.placed(views)
     least = outline.centroid.buffer(SMALLEST_SHEET_MM / 2, cap_style="square")
     page.draw(path_of((outline | least).envelope), *SHEET_PENS, clip=frame.box)
     page.draw(frame.box.path, EDGE_PEN)
-
-    entries: list[tuple[str, tuple[Pen, ...]]] = [("This sheet", SHEET_PENS), ("Image", (IMAGE_PEN,))]
-    if len(zones):
-        entries.append(("Zones", (ZONE_PEN,)))
-    x = frame.box.right + 7
-    y = room.top
-    for label, pens in entries:
-        y -= LINE_MM
-        page.draw(stamped(np.array([(x + 1.2, y + 0.8)]), 1.5 * looks.SQUARE), *pens)
-        page.text(x + 4, y, label, LETTERING)
+    x = frame.box.right + KEY_GAP_MM
+    _draw_key(page, x, room.top, has_zones=len(zones) > 0)
     if grid.on_earth:
         draw_degrees(page, frame, TICK_SPACING_MM)
-        longitude, latitude = frame.degrees(shapely.get_coordinates(outline.centroid))[0]
-        lines = [
-            "Sheet centre",
-            degrees_text(latitude, 1, CENTRE_DECIMALS),
-            degrees_text(longitude, 0, CENTRE_DECIMALS),
-        ]
-        for number, line in enumerate(lines):
-            page.text(x, y - (number + 2) * LINE_MM, line, LETTERING._replace(is_bold=not number))
+        _draw_centre(page, x, room.bottom, frame.degrees(shapely.get_coordinates(outline.centroid))[0])
+
+
+def _draw_key(page: Page, x: float, top: float, has_zones: bool) -> None:
+    entries: dict[str, tuple[Pen, ...]] = {"This sheet": SHEET_PENS, "Image": (IMAGE_PEN,)}
+    if has_zones:
+        entries["Zones"] = (ZONE_PEN,)
+    for number, (label, pens) in enumerate(entries.items(), 1):
+        y = top - number * LINE_MM
+        page.draw(stamped(np.array([(x + 1.2, y + 0.8)]), 1.5 * looks.SQUARE), *pens)
+        page.text(x + 4, y, label, LETTERING)
+
+
+def _draw_centre(page: Page, x: float, bottom: float, degrees: np.ndarray) -> None:
+    """Latitude over longitude, as they are typed into a phone."""
+    page.text(x, bottom + 3 * LINE_MM, "Sheet centre", LETTERING._replace(is_bold=True))
+    for axis, value in enumerate(degrees):
+        page.text(x, bottom + (axis + 1) * LINE_MM, degrees_text(value, axis, CENTRE_DECIMALS), LETTERING)
 
 
 def _water(frame: Frame, overview: Overview) -> Path:

@@ -19,9 +19,11 @@ from plumbmap.report.sheets.page import Box, Page, Pen, stamped
 HEIGHT_MM = 13
 LONGEST_BAR_MM = 50
 LETTERING = Lettering(6.5)
-ARROW_ROOM_MM = 7
-ARROW_MM = np.array([(0, 4), (1.5, -4), (0, -2.3), (-1.5, -4), (0, 4)])
+ARROW_ROOM_MM = 12
+ARROW_MM = np.array([(0, 2), (1.5, -5.5), (0, -3.8), (-1.5, -5.5), (0, 2)])
 """Pointing up."""
+LETTER_MM = 4
+"""From the middle of the arrow's room to that of its N."""
 
 
 def draw_scale(page: Page, room: Box, frame: Frame) -> None:
@@ -33,7 +35,7 @@ def draw_scale(page: Page, room: Box, frame: Frame) -> None:
         denominator = formatting.text(float(f"{frame.metres_per_mm * 1000:.3g}"))
         code, name = _names(grid.crs)
         lines = [f"1:{denominator} on A4. Grid: {code}", name]
-        _draw_north_arrow(page, np.array([room.right - ARROW_ROOM_MM / 2, room.bottom + 5]), frame)
+        _draw_north_arrow(page, np.array([room.right - ARROW_ROOM_MM / 2, room.bottom + HEIGHT_MM / 2]), frame)
     for line, rise in zip(lines, (3, 0)):
         fitted = page.fonts.shortened(line, LETTERING, room.width - ARROW_ROOM_MM)
         page.text(room.left, room.bottom + rise, fitted, LETTERING)
@@ -67,4 +69,4 @@ def _draw_north_arrow(page: Page, middle: np.ndarray, frame: Frame) -> None:
     north = frame.to_page @ tuple(centre_px + north_px) - frame.box.centre
     east, up = north / np.linalg.norm(north)
     page.draw(stamped(middle[None], ARROW_MM @ [(up, -east), (east, up)]), Pen(None, fill=INK))
-    page.text(middle[0] + 6 * east, middle[1] + 6 * up - 1, "N", Lettering(8, is_bold=True), "centre")
+    page.text(middle[0] + LETTER_MM * east, middle[1] + LETTER_MM * up - 1, "N", Lettering(8, is_bold=True), "centre")
