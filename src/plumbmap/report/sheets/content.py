@@ -148,7 +148,8 @@ class Sheet:
         if f"low90_{self.unit}" in total:
             low = formatting.text(total[f"low90_{self.unit}"])
             high = formatting.text(total[f"high90_{self.unit}"])
-            sentences.append(f"Within these, the true area is probably {low} to {high} {self.unit_label}.")
+            span = f"about {low}" if low == high else f"{low} to {high}"
+            sentences.append(f"Within these, the true area is probably {span} {self.unit_label}.")
         return " ".join(sentences).strip()
 
     @property

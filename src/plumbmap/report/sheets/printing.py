@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -38,8 +37,6 @@ WARNING_LINES_OVER_MAP = 18
 WARNING_LINES_A_PAGE = 64
 MOST_SOURCE_LINES = 3
 WIDENED = "Long, narrow features may be drawn wider than they are."
-PRODUCT_NAME = re.compile(r"([!-~]{40})[!-~]{20,}([!-~]{20})")
-"""A word so long that only its two ends are printed."""
 
 
 class Edition(NamedTuple):
@@ -151,8 +148,7 @@ def _draw_foot(page: Page, sheet: Sheet) -> float:
     notes = [*sheet.sources, f"Made with plumbmap {__version__}."]
     if max(sheet.overview.grid.shape) > picture.TRUE_WIDTH_PX:
         notes.insert(0, WIDENED)
-    sources = PRODUCT_NAME.sub(r"\1…\2", " ".join(notes))
-    lines = fonts.wrapped(sources, SMALL, BODY.width)
+    lines = fonts.wrapped(" ".join(notes), SMALL, BODY.width)
     last = MOST_SOURCE_LINES - 1
     if lines[MOST_SOURCE_LINES:]:
         lines[last:] = [fonts.shortened(" ".join(lines[last:]), SMALL, BODY.width)]
