@@ -25,6 +25,7 @@ class Ground:
     """As much of a scene as placing vectors needs, centred on a longitude and latitude."""
 
     label = "scene.tif"
+    area = None
 
     def __init__(self, crs, longitude, latitude, pixel=10):
         x, y = Transformer.from_crs(4326, crs, always_xy=True).transform(longitude, latitude)
@@ -177,9 +178,9 @@ def zone_table(ground, frame):
     zones = areas.Zones.open(frame, None, ground)
     sure = np.full(grid.shape, 3, np.uint8)
     totals = np.zeros((len(frame) + 1, areas.CODES * areas.PERCENTS))
-    for zone, found in areas.tally(sure, sure, grid, grid.window, zones).items():
+    for zone, found in areas.tally(sure, sure, ground, grid.window, zones).items():
         totals[zone] += found
-    return areas.table(totals, grid, zones, None)
+    return areas.table(totals, ground, zones, None)
 
 
 @pytest.mark.parametrize("crs", [4326, 3857, 32651])

@@ -1,8 +1,12 @@
 """Tables of chips as users bring them."""
 
+import os
+import time
+
 import pytest
 
 from plumbmap import InputError
+from plumbmap.inference.processes import share_out
 from plumbmap.io.tables import read_table
 
 
@@ -53,3 +57,23 @@ def test_clean_is_any_spelling_of_0_or_1(tmp_path):
     for wrong in ("2", "nan", "n/a"):
         with pytest.raises(InputError, match=f"line 3: clean must be 0 or 1, not '{wrong}'"):
             clean("1", wrong)
+
+
+def note_process(item):
+    """The first item holds its process up until a helper has taken another, of which the last fails there."""
+    folder, number, parent = item
+    if number == 2 and os.getpid() != parent:
+        (folder / "failed").touch()
+        raise RuntimeError
+    deadline = time.monotonic() + 120
+    while number == 0 and not (folder / "failed").exists() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    (folder / str(number)).write_text(str(os.getpid() == parent), encoding="utf-8")
+
+
+def test_rows_are_shared_with_a_helper_and_those_that_fail_there_are_tried_here(tmp_path):
+    items = [(tmp_path, number, os.getpid()) for number in range(3)]
+    done = []
+    share_out(note_process, items, done.append, 2)
+    assert sorted(done) == items
+    assert [(tmp_path / str(number)).read_text(encoding="utf-8") for number in range(3)] == ["True", "False", "True"]

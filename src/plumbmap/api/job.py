@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,12 +17,15 @@ from plumbmap.api.map_products import Outputs
 from plumbmap.api.results import Prediction
 from plumbmap.errors import InputError, OutsideAreaError
 from plumbmap.gdal import holds_rasters
+from plumbmap.inference.blocks import DEFAULT_WORKERS, cores
 from plumbmap.inference.mapper import Mapper
+from plumbmap.inference.processes import share_out
 from plumbmap.io.area_of_interest import AreaOfInterest
 from plumbmap.io.tables import Row, is_table, read_table
 from plumbmap.models.model import Model
 from plumbmap.models.packaged import model_source
 from plumbmap.models.reading import open_for
+from plumbmap.networks.network import choose_device
 from plumbmap.notices import collecting, warn
 from plumbmap.products.layers import predicted
 from plumbmap.products.masks import mask_file, open_area
@@ -28,7 +33,7 @@ from plumbmap.progress import log
 from plumbmap.runs.arguments import as_argument
 from plumbmap.runs.folder import RunFolder
 from plumbmap.runs.inputs import Input
-from plumbmap.scenes.context import check_area, check_earlier, open_dem
+from plumbmap.scenes.context import check_context, open_dem
 from plumbmap.scenes.images import open_source
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import PredictSettings
@@ -36,6 +41,10 @@ from plumbmap.settings import PredictSettings
 MASKS = ("normal_water", "exclude", "zones")
 """Roles in which an earlier result stands for its extent."""
 MAY_BE_RASTERS = ("normal_water", "exclude", "assets")
+LARGEST_CHIP_PX = 2048**2
+FEWEST_SHARED_MAPS = 12
+FEWEST_SHARED_LAYERS = 60
+"""Rows, with and without products, that take twice the three seconds in which a helper starts."""
 
 
 class Scenes(NamedTuple):
@@ -44,6 +53,16 @@ class Scenes(NamedTuple):
     image: Scene
     before: list[Scene]
     dem: Scene | None
+
+
+class Part(NamedTuple):
+    """A row of a table, ready to be mapped."""
+
+    row: Row
+    scenes: Scenes
+    out: Path
+    warnings: Sequence[str]
+    """Those given while it was opened."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,13 +109,12 @@ class Job:
         scene = self._open_image(row.image)
         if row.before and scene.names not in (("vv",), ("vv", "vh")):
             raise InputError(f"--before compares VV and VH, and this model reads {', '.join(scene.names)}.")
-        check_area(scene)
         try:
             before = [self._open_image(image) for image in row.before]
-            check_earlier(before, scene)
             dem = None if row.dem is None else open_dem(row.dem, scene, self.settings, self.area)
         except OutsideAreaError as error:  # which is no reason to leave the row out
             raise InputError(str(error)) from None
+        check_context(scene, before, dem)
         return Scenes(scene, before, dem)
 
     def _open_image(self, image: Image) -> Scene:
@@ -113,11 +131,15 @@ class Job:
         scenes, warnings = self._open_rows(rows)
         images = {stem: Input.of([one for one in own if one]) for stem, own in scenes.items()}
         parts = run.begin_table(table, images, self._described, self.settings)
-        for number, stem in enumerate(scenes, 1):
-            if not parts.reuse(stem, images[stem]):
-                log.info("%d of %d: %s", number, len(scenes), stem)
-                self._part(rows[stem], scenes[stem], run.files / stem, warnings[stem])
-                parts.mark_finished(stem, images[stem])
+        missing = [stem for stem in scenes if not parts.reuse(stem, images[stem])]
+        numbers = count(len(scenes) - len(missing) + 1)
+
+        def finished(part: Part) -> None:
+            parts.mark_finished(part.out.name, images[part.out.name])
+            log.info("%d of %d: %s", next(numbers), len(scenes), part.out.name)
+
+        todo = [Part(rows[stem], scenes[stem], run.files / stem, warnings[stem]) for stem in missing]
+        share_out(self._part, todo, finished, self._processes(todo))
         return {"parts": list(scenes)}
 
     def _open_rows(self, rows: dict[str, Row]) -> tuple[dict[str, Scenes], dict[str, list[str]]]:
@@ -138,13 +160,20 @@ class Job:
             warn("%d of the table's images lie outside the area and are left out, such as %s.", len(outside), first)
         return scenes, warnings
 
-    def _part(self, row: Row, scenes: Scenes, out: Path, warnings: Sequence[str]) -> None:
-        """Map one row of a table. ``warnings`` are those given while it was opened."""
-        with RunFolder(self.command, out, overwrite=True) as run:
-            run.arguments = self._arguments(row)
-            for text in warnings:
+    def _processes(self, parts: Sequence[Part]) -> int:
+        """A large scene keeps the cores busy by itself, and a few chips are done before a helper has started."""
+        settings = self.settings
+        is_small = all(math.prod(part.scenes.image.grid.shape) <= LARGEST_CHIP_PX for part in parts)
+        is_many = len(parts) >= (FEWEST_SHARED_MAPS if settings.products else FEWEST_SHARED_LAYERS)
+        is_here = not settings.scheduler and choose_device(settings.device).type == "cpu"
+        return min(settings.workers or DEFAULT_WORKERS, cores()) if is_small and is_many and is_here else 1
+
+    def _part(self, part: Part) -> None:
+        with RunFolder(self.command, part.out, overwrite=True) as run:
+            run.arguments = self._arguments(part.row)
+            for text in part.warnings:
                 warn(text)
-            run.finish(self.settings, self._scene(scenes, run))
+            run.finish(self.settings, self._scene(part.scenes, run))
 
     def _scene(self, scenes: Scenes, run: RunFolder) -> dict[str, Any]:
         scene = scenes.image

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from plumbmap.errors import InputError
 from plumbmap.grid import Window
 from plumbmap.inference.blocks import run_blocks
@@ -15,9 +17,11 @@ from plumbmap.inference.mapper import Mapper
 from plumbmap.inference.tile import Layers
 from plumbmap.io.tile_store import TileStore
 from plumbmap.progress import bar
+from plumbmap.scenes.shelves import MEMORY_BYTES
 from plumbmap.settings import ClusterSettings
 
 MAX_PIXELS = 10**11
+ROWS_IN_MEMORY = 2
 DISK_MARGIN = 8
 """Tiles are compressed unless the free disk holds them, uncompressed, this many times."""
 
@@ -33,7 +37,7 @@ def map_scene(mapper: Mapper, folder: Path) -> TileStore:
     if store.missing():
         settings = mapper.tile_model.settings
         work = _for_workers(mapper) if settings.scheduler else mapper
-        fill(store, work, "Predicting", settings, mapper.tile_model.batch)
+        fill(store, work, "Predicting", settings, mapper.tile_model.batch, _sweep_px(mapper))
     return store
 
 
@@ -43,9 +47,15 @@ def fill(
     title: str,
     settings: ClusterSettings,
     batch: int = 1,
+    sweep_px: int | None = None,
 ) -> None:
-    """Write the store's missing tiles, giving ``work`` up to ``batch`` windows at a time."""
+    """Write the store's missing tiles, giving ``work`` up to ``batch`` windows at a time.
+
+    They come row by row; with ``sweep_px``, in upright strips of that width, one after the other.
+    """
     missing = store.missing()
+    if sweep_px:
+        missing.sort(key=lambda window: window.col // sweep_px)
     batches = [missing[i : i + batch] for i in range(0, len(missing), batch)]
     with bar(title, len(missing)) as advance:
 
@@ -55,6 +65,16 @@ def fill(
                 advance()
 
         run_blocks(work, batches, take, settings)
+
+
+def _sweep_px(mapper: Mapper) -> int | None:
+    """The width at which the blocks that a row of tiles shares with the next are still in memory when that is read."""
+    scenes = (mapper.working, *mapper.earlier)
+    if any(source.file and source.file.is_dear for scene in scenes for source in scene.sources):
+        return None
+    size = mapper.tile_size
+    tile_bytes = size**2 * np.float32().nbytes * sum(len(scene.names) for scene in scenes)
+    return size * max(MEMORY_BYTES // (ROWS_IN_MEMORY * tile_bytes), 1)
 
 
 def _for_workers(mapper: Mapper) -> Mapper:

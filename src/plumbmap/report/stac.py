@@ -18,6 +18,7 @@ MEDIA = {
     ".pdf": (pystac.MediaType.PDF, "graphic"),
     ".png": (pystac.MediaType.PNG, "overview"),
     ".html": (pystac.MediaType.HTML, "metadata"),
+    ".kmz": ("application/vnd.google-earth.kmz", "graphic"),
     ".csv": ("text/csv", "data"),
 }
 

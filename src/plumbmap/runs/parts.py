@@ -46,5 +46,7 @@ class Parts:
         return True
 
     def mark_finished(self, name: str, image: Input) -> None:
-        """Note the image that the row's results were made from."""
+        """Note the image that the row's results were made from. Its warnings may have been given in another process."""
         (self.stamps / name).write_text(image.digest or "")
+        for text in read_record(self.files / name)["warnings"]:
+            warn(text)

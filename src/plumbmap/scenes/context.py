@@ -12,13 +12,14 @@ from plumbmap.errors import InputError
 from plumbmap.notices import warn
 from plumbmap.scenes.bands import ELEVATION
 from plumbmap.scenes.images import open_scene
+from plumbmap.scenes.plausibility import pooled
 from plumbmap.scenes.scene import Scene
 from plumbmap.scenes.source import AreaOfInterest
 from plumbmap.scenes.times import stamp_of
 from plumbmap.settings import SceneSettings
 
-SAMPLES_ACROSS = 8
-SAMPLE_PX = 32
+SAMPLES_ACROSS = 6
+"""As when a scene is decided, so that the same blocks serve."""
 ENOUGH_COVER = 0.98
 COARSEST_DEM_M = 100
 """Larger pixels put a valley's sides on its floor."""
@@ -40,39 +41,37 @@ def open_dem(source: Any, scene: Scene, settings: SceneSettings, area: AreaOfInt
             f"--dem {dem.label} has pixels of {dem.grid.pixel_size:.0f} m, too large to tell a valley floor from its "
             f"sides. Use a DEM of {COARSEST_DEM_M} m or finer, such as the Copernicus DEM."
         )
-    if (cover := _cover([dem], scene)) < ENOUGH_COVER:
-        warn("%s has heights for %.0f%% of %s. Elsewhere shadow is not ruled out.", dem.label, 100 * cover, scene.label)
     return dem
 
 
-def check_area(scene: Scene) -> None:
-    """Warn of an area that the scene shows only a part of."""
-    if scene.area is None:
-        return
-    windows = scene.squares(SAMPLES_ACROSS, SAMPLE_PX)
-    inside = np.stack([scene.inside(window) for window in windows])
-    with_data = np.isfinite(_sample(scene, scene))[inside].mean() if inside.any() else 1.0
-    shown = with_data * scene.area.intersection(scene.grid.window.box).area / scene.area.area
-    if shown < ENOUGH_COVER:
-        warn("%s shows only about %.0f%% of the area. The rest is not observed.", scene.label, 100 * shown)
-
-
-def check_earlier(earlier: Sequence[Scene], scene: Scene) -> None:
-    """Refuse scenes that lie elsewhere, are later than ``scene``, or are that scene."""
+def check_context(scene: Scene, earlier: Sequence[Scene], dem: Scene | None) -> None:
+    """Refuse earlier scenes that lie elsewhere, are later than ``scene``, or are that scene; and warn of gaps."""
     for before in earlier:
         _require_overlap(before, scene, "--before")
         _require_earlier(before, scene)
-        difference = np.abs(_sample(before, scene) - _sample(scene, scene))
-        difference = difference[np.isfinite(difference)]
+    if not earlier and dem is None and scene.area is None:
+        return
+    samples = [_sample(before, scene) for before in earlier]
+    own = _sample(scene, scene)
+    for before, sample in zip(earlier, samples):
+        difference = pooled([np.abs(sample - own)])
         if difference.size and difference.max() < SAME_DB:
             raise InputError(f"--before {before.label} holds the same image as {scene.label}. Give an earlier pass.")
-    if earlier and (cover := _cover(earlier, scene)) < ENOUGH_COVER:
+    inside = np.stack([scene.inside(window) for window in scene.squares(SAMPLES_ACROSS)])
+    seen = inside & np.isfinite(own)
+    if scene.area is not None:
+        on_grid = scene.area.intersection(scene.grid.window.box).area / scene.area.area
+        if (shown := on_grid * _cover([own], inside)) < ENOUGH_COVER:
+            warn("%s shows only about %.0f%% of the area. The rest is not observed.", scene.label, 100 * shown)
+    if earlier and (cover := _cover(samples, seen)) < ENOUGH_COVER:
         warn(
             "The earlier scenes show %.0f%% of %s. Elsewhere flood cannot be told from normal water, so all water "
             "there is only possible flood.",
             100 * cover,
             scene.label,
         )
+    if dem and (cover := _cover([_sample(dem, scene)], seen)) < ENOUGH_COVER:
+        warn("%s has heights for %.0f%% of %s. Elsewhere shadow is not ruled out.", dem.label, 100 * cover, scene.label)
 
 
 def _require_overlap(other: Scene, scene: Scene, option: str) -> None:
@@ -96,11 +95,9 @@ def _require_earlier(before: Scene, scene: Scene) -> None:
 def _sample(other: Scene, scene: Scene) -> np.ndarray:
     """The first band of ``other``, in squares spread over ``scene``."""
     placed = replace(other, grid=scene.grid, area=scene.area)
-    return np.stack(placed.each(placed.read, scene.squares(SAMPLES_ACROSS, SAMPLE_PX)))[:, 0]
+    return np.stack(placed.each(placed.read, scene.squares(SAMPLES_ACROSS)))[:, 0]
 
 
-def _cover(others: Sequence[Scene], scene: Scene) -> float:
-    """The share of the scene's data where any of the others has data too."""
-    seen = np.isfinite(_sample(scene, scene))
-    covered = np.any([np.isfinite(_sample(other, scene)) for other in others], axis=0)
-    return float(covered[seen].mean()) if seen.any() else 1.0
+def _cover(samples: Sequence[np.ndarray], ground: np.ndarray) -> float:
+    """The share of the ground where any of the samples has data."""
+    return float(np.isfinite(np.stack(samples)[:, ground]).any(axis=0).mean()) if ground.any() else 1.0

@@ -38,6 +38,7 @@ LARGEST_BLOCK_PX = 2**24
 BANDS_TOGETHER = 4
 """Up to so many bands that share their blocks are all kept, whichever were asked for."""
 REQUESTS_AT_ONCE = 8
+THREADED_FROM_PX = 2**22
 STREAMS = ("PNG", "JPEG")
 """Drivers that decode from the start of the file, as is done for a member of a zip."""
 
@@ -46,7 +47,7 @@ MOST_OPEN_STREAMS = 32
 
 
 def at_once(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
-    """``work`` for each item, so that their waits for a server overlap."""
+    """``work`` for each item, side by side."""
     pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
     try:
         return list(pool.map(work, items))
@@ -98,7 +99,8 @@ class RasterFile:
         is_stream = is_large and (dataset.driver in STREAMS or location.name.startswith(ZIP))
         block = dataset.block_shapes[0]
         is_packed = "COMPRESSION" in dataset.tags(ns="IMAGE_STRUCTURE") and dataset.driver != "VRT"
-        is_kept = (remote or is_stream or is_packed) and math.prod(block) <= LARGEST_BLOCK_PX
+        # A chip takes longer to open than to read.
+        is_kept = (remote or is_stream or is_packed or not is_large) and math.prod(block) <= LARGEST_BLOCK_PX
         return cls(
             location,
             Window(0, 0, *dataset.shape),
@@ -115,11 +117,19 @@ class RasterFile:
         """A worker of a cluster decodes its own cells."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    @property
+    def is_dear(self) -> bool:
+        """Whether getting a cell again takes a request, or the decoding of much else. Such cells are kept on disk."""
+        return self.cell is not None and (self.is_remote or self.is_stream or self.block[1] > self.cell[1])
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether reading it is mostly waiting or decoding, which threads can do side by side."""
+        return self.is_remote or (self.cell is not None and math.prod(self.whole.shape) > THREADED_FROM_PX)
+
     @cached_property
     def _shelf(self) -> MemoryShelf | DiskShelf:
-        assert self.cell
-        is_dear = self.is_remote or self.is_stream or self.block[1] > self.cell[1]
-        return DiskShelf() if is_dear else MemoryShelf()
+        return DiskShelf() if self.is_dear else MemoryShelf()
 
     @cached_property
     def _locks(self) -> defaultdict[int | None, threading.Lock]:

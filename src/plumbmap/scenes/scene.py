@@ -137,9 +137,9 @@ class Scene:
         return spread(self.grid, across, size, self.area)
 
     def each(self, read: Callable[[Window], np.ndarray], windows: Sequence[Window]) -> list[np.ndarray]:
-        """What ``read`` makes of this scene in each window. Requests to a server are made side by side."""
-        is_remote = any(source.is_remote for source in self.sources)
-        return at_once(read, windows) if is_remote else [read(window) for window in windows]
+        """What ``read`` makes of this scene in each window."""
+        is_slow = any(source.is_slow for source in self.sources)
+        return at_once(read, windows) if is_slow else [read(window) for window in windows]
 
     def read(self, window: Window) -> np.ndarray:
         """Float32 ``(band, row, col)``. A pixel that is missing in any of these bands is NaN in all."""
@@ -157,7 +157,10 @@ class Scene:
             for name, band in zip(source.names, bands):
                 if name in self.names:
                     target = values[self.names.index(name)]
-                    np.copyto(target, band, where=np.isnan(target) if name in filled else True)
+                    if name in filled:
+                        np.copyto(target, band, where=np.isnan(target))
+                    else:
+                        target[:] = band
                     filled.add(name)
         if len(filled) < len(self.names):
             values.fill(np.nan)

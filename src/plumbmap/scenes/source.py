@@ -110,9 +110,9 @@ class Source:
         return self.file.location.path if self.file else None
 
     @property
-    def is_remote(self) -> bool:
-        """Whether reading it waits for a server."""
-        return bool(self.file and self.file.is_remote)
+    def is_slow(self) -> bool:
+        """Whether scattered windows are better read side by side. A stream is better read in order."""
+        return bool(self.file and self.file.is_slow and not self.file.is_stream)
 
     def of_kind(self, kind: str) -> list[Layer]:
         """The layers that hold bands of one kind."""
@@ -160,7 +160,7 @@ class Source:
 
     def stored(self, windows: list[Window]) -> np.ndarray:
         """Stored numbers in windows of one shape, as ``(layer, window, row, col)``; NaN where declared missing."""
-        if self.is_remote:
+        if self.is_slow:
             return np.stack(at_once(self._stored, windows), axis=1)
         with self._reader() as read:
             if self.area is not None or math.prod(self.grid.shape) * len(self.layers) > READ_WHOLE_BELOW:
