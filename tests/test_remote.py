@@ -17,6 +17,7 @@ from serving import Server
 import plumbmap
 from plumbmap import InputError, addresses, synthetic, vsi
 from plumbmap.cli import app
+from plumbmap.io.tile_store import TileStore
 from plumbmap.scenes.images import open_scene
 
 SIZE = 128
@@ -260,7 +261,7 @@ def test_a_dropped_connection_loses_no_finished_work(server, decibels, tmp_path,
     caplog.set_level(logging.INFO, "plumbmap")
     path = raster(server.folder / "bucket/tall.tif", np.tile(decibels, (1, 4, 1)), ("VV", "VH"), **PACKED)
     options = {"tile": 256, "workers": 1, "products": False}
-    write = plumbmap.io.tile_store.TileStore.write
+    write = TileStore.write
     written = []
 
     def write_and_hang_up(store, window, layers):
