@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from plumbmap.geometry.shapes import expand
 from plumbmap.grid import Window
 
+POLYGON = shapely.GeometryType.POLYGON
 SHORTEST_SHARE = 1e-10
 """Of a segment. A shorter piece is float error, where the segment passes through the corner of a cell."""
 
@@ -66,10 +68,19 @@ class Segments:
 
     @classmethod
     def around(cls, polygons: np.ndarray) -> Segments:
-        """The edges of single polygons, in the direction that gives `integrals` a positive area."""
-        rings, owner = shapely.get_rings(shapely.orient_polygons(polygons), return_index=True)
-        edges = cls.of(rings)
-        return cls(edges.start, edges.end, owner[edges.owner])
+        """The edges of polygons of one or more parts, in the direction that gives `integrals` a positive area."""
+        # A polygon of one ring serves as that ring. Taking it apart would cost more than all the rest.
+        is_ring = (shapely.get_type_id(polygons) == POLYGON) & (shapely.get_num_interior_rings(polygons) == 0)
+        parts, part_rows = shapely.get_parts(polygons[~is_ring], return_index=True)
+        rings, part = shapely.get_rings(parts, return_index=True)
+        rows = np.append(np.flatnonzero(is_ring), np.flatnonzero(~is_ring)[part_rows[part]])
+        is_hole = np.append(np.zeros(is_ring.sum(), bool), np.diff(part, prepend=-1) == 0)
+        edges = cls.of(np.append(polygons[is_ring], rings))
+        area = np.bincount(edges.owner, (edges.start + edges.end)[:, 0] * edges.step[:, 1] / 2, len(rows))
+        is_reversed = ((area < 0) != is_hole)[edges.owner, None]
+        start = np.where(is_reversed, edges.end, edges.start)
+        end = np.where(is_reversed, edges.start, edges.end)
+        return cls(start, end, rows[edges.owner])
 
     def __len__(self) -> int:
         return len(self.owner)
@@ -116,10 +127,16 @@ class Segments:
         return segment, (first[segment] + place - self.start[segment, axis]) / self.step[segment, axis]
 
 
-def reaching(bounds: np.ndarray, window: Window) -> np.ndarray:
-    """Which of the bounds touch the window. NaN touches nothing."""
-    left, top, right, bottom = window.box.bounds
-    return (bounds[:, 0] <= right) & (bounds[:, 1] <= bottom) & (bounds[:, 2] >= left) & (bounds[:, 3] >= top)
+def meeting(bounds: np.ndarray, box: ArrayLike) -> np.ndarray:
+    """Which of the bounds touch those of a box. NaN touches nothing."""
+    left, bottom, right, top = np.asarray(box)
+    return (bounds[:, 0] <= right) & (bounds[:, 1] <= top) & (bounds[:, 2] >= left) & (bounds[:, 3] >= bottom)
+
+
+def within(bounds: np.ndarray, box: ArrayLike) -> np.ndarray:
+    """Which of the bounds lie inside those of a box."""
+    left, bottom, right, top = np.asarray(box)
+    return (bounds[:, 0] >= left) & (bounds[:, 1] >= bottom) & (bounds[:, 2] <= right) & (bounds[:, 3] <= top)
 
 
 def cells_of(xy: np.ndarray, window: Window) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
@@ -164,7 +181,7 @@ class Borders:
     @classmethod
     def of(cls, polygons: np.ndarray) -> Borders:
         """Of single or multi-part polygons."""
-        edges = Segments.around(shapely.get_parts(polygons))
+        edges = Segments.around(polygons)
         return cls(edges, shapely.STRtree(edges.shapes))
 
     def cut(self, segments: Segments) -> Pieces:

@@ -9,8 +9,9 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from plumbmap.geometry.cells import meeting, within
 from plumbmap.geometry.projection import joined_at_seam, metres_per_unit, nearest_turn, segmentized, turns, x_period
-from plumbmap.geometry.shapes import only, simple_parts, valid_parts
+from plumbmap.geometry.shapes import simple_parts, valid_parts
 from plumbmap.grid import Grid, Window, apply, reproject, same_crs
 
 LATTICE_CELLS = 32
@@ -87,13 +88,11 @@ class Footprint:
 
     def meets(self, bounds: np.ndarray) -> np.ndarray:
         """Which of some bounds in the other CRS touch the footprint's own."""
-        meeting = [(bounds[:, :2] <= own[2:]) & (bounds[:, 2:] >= own[:2]) for own in self._turns]
-        return np.all(meeting, axis=2).any(0)
+        return np.any([meeting(bounds, own) for own in self._turns], axis=0)
 
     def holds(self, bounds: np.ndarray) -> np.ndarray:
         """Which of some bounds in the other CRS lie within the footprint's own."""
-        within = [(bounds[:, :2] >= own[:2]) & (bounds[:, 2:] <= own[2:]) for own in self._turns]
-        return np.all(within, axis=2).any(0)
+        return np.any([within(bounds, own) for own in self._turns], axis=0)
 
     def region(self, layer_bounds: np.ndarray) -> shapely.Geometry:
         """Boxes in the other CRS that hold all of the window that a layer with those bounds can reach."""
@@ -124,7 +123,10 @@ class Footprint:
         """Vertex for vertex in pixels, in two dimensions; None for shapes that the projection cannot hold."""
         xy, owner = shapely.get_coordinates(joined_at_seam(shapes, x_period(self.crs)), return_index=True)
         pixels = self._to_pixels(xy, owner)
-        placed = shapely.set_coordinates(shapely.force_2d(shapes), np.nan_to_num(pixels, posinf=0, neginf=0))
+        flat = shapes.copy()
+        has_more = shapely.has_z(shapes) | shapely.has_m(shapes)
+        flat[has_more] = shapely.force_2d(shapes[has_more])
+        placed = shapely.set_coordinates(flat, np.nan_to_num(pixels, posinf=0, neginf=0))
         placed[owner[~np.isfinite(pixels).all(1)]] = None
         return placed
 
@@ -133,25 +135,33 @@ class Footprint:
         if np.isnan(self.bounds).any():
             return shapes[:0], np.zeros(0, int)
         shapes = joined_at_seam(shapes, x_period(self.crs))
-        pieces = [self._clip_turn(shapes, shift) for shift in turns(self.crs)]
-        parts = np.concatenate([parts for parts, _ in pieces])
-        rows = np.concatenate([rows for _, rows in pieces])
+        bounds = shapely.bounds(shapes)
+        # Most features need no cutting or mending, and every step that they skip would copy them.
+        is_plain = within(bounds, self.bounds) & (shapely.get_type_id(shapes) < shapely.GeometryType.MULTIPOINT)
+        is_plain[is_plain] = shapely.is_valid(shapes[is_plain])
+        pieces = [(shapes[is_plain], np.flatnonzero(is_plain))]
+        for shift, own in zip(turns(self.crs), self._turns):
+            near = np.flatnonzero(meeting(bounds, own) & ~is_plain)
+            parts, rows = _clipped(shapes[near], own, shift)
+            pieces.append((parts, near[rows]))
+        parts, rows = map(np.concatenate, zip(*pieces))
         if not same_crs(self.crs, self.grid.crs):
             parts = segmentized(parts, self.segment_length)
-        parts, source = valid_parts(self.project(parts))
-        order = np.argsort(rows[source], kind="stable")
-        return parts[order], rows[source][order]
+        parts = self.project(parts)
+        is_valid = shapely.is_valid(parts)
+        mended, source = valid_parts(parts[~is_valid])
+        rows = np.append(rows[is_valid], rows[~is_valid][source])
+        order = np.argsort(rows, kind="stable")
+        return np.append(parts[is_valid], mended)[order], rows[order]
 
-    def _clip_turn(self, shapes: np.ndarray, shift: float) -> tuple[np.ndarray, np.ndarray]:
-        """The parts that lie within the bounds once ``shift`` is added to their x."""
-        box = shapely.box(*self.bounds - [shift, 0, shift, 0])
-        near = np.zeros(len(shapes), bool)
-        near[shapely.STRtree(shapes).query(box)] = True
-        parts, rows = valid_parts(shapely.force_2d(only(shapes, near)))
-        crossing = ~shapely.covers(box, shapely.envelope(parts))
-        parts[crossing] = shapely.intersection(parts[crossing], box)
-        parts, source = simple_parts(parts)
-        return shapely.transform(parts, lambda xy: xy + np.array([shift, 0])), rows[source]
+
+def _clipped(shapes: np.ndarray, bounds: np.ndarray, shift: float) -> tuple[np.ndarray, np.ndarray]:
+    """The valid parts that lie within the bounds, with ``shift`` added to their x, and the row of each."""
+    parts, rows = valid_parts(shapely.force_2d(shapes))
+    crossing = ~within(shapely.bounds(parts), bounds)
+    parts[crossing] = shapely.intersection(parts[crossing], shapely.box(*bounds))
+    parts, source = simple_parts(parts)
+    return shapely.transform(parts, lambda xy: xy + np.array([shift, 0])), rows[source]
 
 
 def _moved_together(x: np.ndarray, owner: np.ndarray, centre: float, period: float) -> np.ndarray:

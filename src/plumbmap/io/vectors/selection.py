@@ -20,6 +20,7 @@ import pyogrio
 import shapely
 
 from plumbmap.files import split_layer
+from plumbmap.geometry.cells import meeting
 from plumbmap.io.vectors.completeness import require_last_feature
 from plumbmap.io.vectors.frames import feature_ids, geometries
 from plumbmap.io.vectors.reading import PARQUET_SUFFIXES, describe, parquet_frame, read_region, read_vectors, reading
@@ -104,8 +105,10 @@ class LayerInMemory:
 
 def _meeting(bounds: np.ndarray, region: shapely.Geometry) -> np.ndarray:
     """Which of the bounds meet those of a part of the region."""
-    boxes = shapely.bounds(shapely.get_parts(region))
-    return ((bounds[:, None, :2] <= boxes[:, 2:]) & (bounds[:, None, 2:] >= boxes[:, :2])).all(2).any(1)
+    found = np.zeros(len(bounds), bool)
+    for box in shapely.bounds(shapely.get_parts(region)):
+        found |= meeting(bounds, box)
+    return found
 
 
 def _checked(batches: Iterator[np.ndarray], path: Path) -> Iterator[np.ndarray]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,7 +10,7 @@ import shapely
 from affine import Affine
 
 from plumbmap.codes import DRY, LIKELY, POSSIBLE, SURE
-from plumbmap.geometry.cells import Pieces, Segments, cells_of, reaching
+from plumbmap.geometry.cells import Pieces, Segments, cells_of, meeting
 from plumbmap.grid import Window, apply
 from plumbmap.io.placement import MARGIN_PX
 from plumbmap.io.tile_store import TileStore
@@ -42,7 +41,7 @@ def states_along(
 ) -> Iterator[tuple[Pieces, np.ndarray]]:
     """Tile by tile, the pieces of the segments that lie in one pixel each, and their states."""
     for window in store.windows:
-        near = np.flatnonzero(reaching(segments.bounds, window))
+        near = np.flatnonzero(meeting(segments.bounds, window.box.bounds))
         if not len(near):
             continue
         pieces = segments.where(near).cut(window)
@@ -85,9 +84,7 @@ def _assured(present: np.ndarray) -> np.ndarray:
 
 def surest_along_outlines(polygons: np.ndarray, bands: np.ndarray, ground: Ground, store: TileStore) -> np.ndarray:
     """The surest wet state that each polygon's outline has somewhere, wherever in its band it lies; else DRY."""
-    parts, rows = shapely.get_parts(shapely.segmentize(polygons, BAND_STEP_PX), return_index=True)
-    edges = Segments.around(parts)
-    edges = replace(edges, owner=rows[edges.owner])
+    edges = Segments.around(shapely.segmentize(polygons, BAND_STEP_PX))
     surest = np.full(len(polygons), DRY)
     for pieces, states in states_along(edges, half_widths(edges, bands), ground, store, ALL_ROUND):
         wet = np.isin(states, WET)

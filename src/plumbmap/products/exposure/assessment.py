@@ -65,7 +65,8 @@ def _assess_features(part: Part, plain: AssetLayer, ground: Ground, store: TileS
     shapes = geometries(part.frame)
     crs = crs_of(part.frame)
     beyond = features.reach_beyond(shapes, part.pixels, crs, ground)
-    amounts = features.overlaps(part.pixels, ground, store)
+    overlaps = features.point_overlaps if part.kind == "point" else features.overlaps
+    amounts = overlaps(part.pixels, ground, store)
     if part.bands is None:
         states = features.states_of(amounts, beyond)
     else:

@@ -7,7 +7,7 @@ import shapely
 from scipy.spatial import KDTree
 
 from plumbmap.codes import DRY, LIKELY, POSSIBLE, SURE
-from plumbmap.geometry.cells import Segments, cells_of, integrals, reaching
+from plumbmap.geometry.cells import Segments, cells_of, integrals, meeting
 from plumbmap.geometry.projection import joined_at_seam, x_period
 from plumbmap.grid import ROUNDING_PX, Grid
 from plumbmap.io.tile_store import TileStore
@@ -16,48 +16,38 @@ from plumbmap.products.exposure.ground import STATE_COUNT, UNOBSERVED, WET, Grou
 
 LEAST_OVERLAP_PX = 1e-6
 """A smaller area is float error, as where a wall lies on the edge of a pixel."""
+POLYGON_BATCH = 30_000
+"""Cut into pixels at once, which bounds memory."""
 NEARBY_M = 200
 """Features this close to each other are one stop for a field team."""
 
 
-def overlaps(shapes: np.ndarray, ground: Ground, store: TileStore) -> np.ndarray:
-    """By (shape, state): the area of polygons, or the number of points. Shapes are in pixels, and all of one kind."""
-    parts, rows = _parts(shapes)
-    measure = _polygon_overlaps if (shapely.get_dimensions(parts) == 2).any() else _point_overlaps
-    amounts = np.zeros((len(shapes), STATE_COUNT))
-    np.add.at(amounts, rows, measure(parts, ground, store))
-    return amounts
-
-
-def _parts(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    parts, rows = shapely.get_parts(shapes, return_index=True)
-    drawn = ~shapely.is_empty(parts)
-    return parts[drawn], rows[drawn]
-
-
-def _point_overlaps(points: np.ndarray, ground: Ground, store: TileStore) -> np.ndarray:
+def point_overlaps(points: np.ndarray, ground: Ground, store: TileStore) -> np.ndarray:
+    """By (shape, state): 1 where a point or multipoint, in pixels, lies on ground of that state."""
     amounts = np.zeros((len(points), STATE_COUNT))
-    xy = shapely.get_coordinates(points)
+    xy, rows = shapely.get_coordinates(points, return_index=True)
     for window in store.windows:
         inside, cells = cells_of(xy, window)
         if inside.any():
-            amounts[inside, ground.states(store, window)[cells]] = 1
+            amounts[rows[inside], ground.states(store, window)[cells]] = 1
     return amounts
 
 
-def _polygon_overlaps(polygons: np.ndarray, ground: Ground, store: TileStore) -> np.ndarray:
+def overlaps(polygons: np.ndarray, ground: Ground, store: TileStore) -> np.ndarray:
+    """By (shape, state): the area that a polygon, in pixels, shares with ground of that state."""
     amounts = np.zeros((len(polygons), STATE_COUNT))
     bounds = shapely.bounds(polygons)
     for window in store.windows:
-        near = np.flatnonzero(reaching(bounds, window))
+        near = np.flatnonzero(meeting(bounds, window.box.bounds))
         if not len(near):
             continue
         states = ground.states(store, window)
         present = [state for state in (DRY, *WET, UNOBSERVED) if (states == state).any()]
         masks = (states == np.array(present, np.uint8)[:, None, None]).astype(np.int16)
-        edges = Segments.around(polygons[near])
-        for state, parts in zip(present, integrals(edges, masks, window)):
-            amounts[near, state] += np.bincount(edges.owner, parts, len(near))
+        for batch in np.array_split(near, len(near) // POLYGON_BATCH + 1):
+            edges = Segments.around(polygons[batch])
+            for state, parts in zip(present, integrals(edges, masks, window)):
+                amounts[batch, state] += np.bincount(edges.owner, parts, len(batch))
     return amounts
 
 

@@ -114,9 +114,8 @@ class CountRaster:
         return sums
 
     def _sums_beyond(self) -> np.ndarray:
-        parts, rows = shapely.get_parts(self.beyond, return_index=True)
-        edges = Segments.around(parts)
-        return np.bincount(rows[edges.owner], self._integrals(edges, self.beyond[0]), len(self.beyond))
+        edges = Segments.around(self.beyond)
+        return np.bincount(edges.owner, self._integrals(edges, self.beyond[0]), len(self.beyond))
 
     def _read(self, window: Window) -> np.ndarray:
         counts = self.source.read(self.source.grid.part(window))
