@@ -1,6 +1,7 @@
 """Exposure on drawn extents, against overlays that share no code with it."""
 
 from dataclasses import replace
+from functools import cache
 
 import geopandas as gpd
 import numpy as np
@@ -43,6 +44,7 @@ class Drawn:
         self.place, self.crs = place, crs
         self.store = TileStore(folder, self.scene.grid, {"extent": 1}, 32)
         self.store.missing()
+        self._polygons = cache(self._trace)
         for window in self.store.windows:
             self.store.write(window, {"extent": window.cut(self.extent[None], self.scene.grid.window)})
 
@@ -60,6 +62,9 @@ class Drawn:
         return pd.DataFrame(self.exposure(*assets, **options).rows)[FIGURES].to_numpy()
 
     def polygons(self, codes):
+        return self._polygons(tuple(codes))
+
+    def _trace(self, codes):
         mask = np.isin(self.extent, codes)
         found = rasterio.features.shapes(mask.astype(np.uint8), mask, transform=self.place)
         return shapely.union_all([shapely.geometry.shape(shape) for shape, _ in found])
@@ -119,14 +124,15 @@ def overlay_of_lines(frame, drawn, zone=None):
 
 
 GRIDS = [
-    (PLACE, CRS),
-    (PLACE @ Affine.rotation(25) @ Affine.scale(1, -2), CRS),
-    (Affine(2e-4, 0, -80.5, 0, -2e-4, 35.6), "EPSG:4326"),
+    ((PLACE, CRS), 4326, 4326),
+    ((PLACE @ Affine.rotation(25) @ Affine.scale(1, -2), CRS), 2264, 3857),
+    ((Affine(2e-4, 0, -80.5, 0, -2e-4, 35.6), "EPSG:4326"), 3857, 32617),
 ]
 
 
-@settings(max_examples=6)
-@given(st.integers(0, 999), st.sampled_from(GRIDS), st.sampled_from([4326, 3857, 2264]), st.sampled_from([4326, 32617]))
+@pytest.mark.parametrize(("grid", "crs", "zones_crs"), GRIDS)
+@settings(max_examples=2)
+@given(seed=st.integers(0, 999))
 @pytest.mark.filterwarnings("ignore:Geometry is in a geographic CRS")
 def test_exposure_agrees_with_a_plain_overlay(tmp_path_factory, seed, grid, crs, zones_crs):
     drawn = Drawn(tmp_path_factory.mktemp("patchy"), patchy(seed), *grid)
@@ -145,13 +151,13 @@ def test_exposure_agrees_with_a_plain_overlay(tmp_path_factory, seed, grid, crs,
     ("place", "crs", "side"),
     [
         (PLACE @ Affine.translation(-4.3, 7.1) @ Affine.scale(9.3), CRS, 8),
-        (PLACE @ Affine.translation(3.3, 3.3) @ Affine.scale(0.7, -0.7) @ Affine.translation(0, -40), CRS, 40),
+        (PLACE @ Affine.translation(21.3, 33.3) @ Affine.scale(0.7, -0.7), CRS, 16),
         (Affine(1 / 1200, 0, -80.559, 0, -1 / 1200, 35.694), "EPSG:4326", 12),
         (PLACE @ Affine.translation(-20, -20) @ Affine.scale(100), CRS, 1),
     ],
 )
 def test_counts_are_conserved_on_any_grid(tmp_path, monkeypatch, place, crs, side):
-    monkeypatch.setattr(rasters, "TILE_CELLS", 23)
+    monkeypatch.setattr(rasters, "TILE_CELLS", 7)
     drawn = Drawn(tmp_path / "tiles", patchy(1))
     people = np.random.default_rng(0).exponential(9, (side, side)).astype(np.float32)
     people[1::3, ::2] = -200
@@ -294,7 +300,10 @@ def test_a_large_layer_is_read_in_part_with_the_same_result(tmp_path, stripes, m
     for name, shapes in {"wells": shapely.points(xy), "roads": shapely.linestrings(np.stack([xy, xy + 7], 1))}.items():
         frame = stripes.frame(shapes, name=[f"é{i}" for i in range(len(xy))]).to_crs(4326)
         path = tmp_path / f"{name}.{suffix}"
-        frame.to_parquet(path) if suffix == "parquet" else frame.to_file(path)
+        if suffix == "parquet":
+            frame.to_parquet(path, write_covering_bbox=name == "wells")
+        else:
+            frame.to_file(path)
         whole = stripes.exposure(path, zones=zones)
         with monkeypatch.context() as patch:
             patch.setattr(selection, "BATCH", 50)
@@ -380,6 +389,8 @@ def test_wrong_assets_are_refused_when_they_are_opened(tmp_path, stripes):
         ([tmp_path / "none.gpkg"], {}, "does not exist"),
         ([(np.stack([ones, ones]), PLACE, CRS)], {}, "2 bands"),
         ([ones], {}, "real CRS"),
+        (["clinics.csv"], {}, "is a table"),
+        (["https://example.org/roads.gpkg?sig=1"], {}, "^roads.gpkg is at an address"),
         ([], {"landmarks": [raster(tmp_path / "a.tif", ones)]}, "not a vector file"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -173,7 +173,7 @@ def _chosen_layer(path: Path, layer: str | None) -> str:
     if layer is None and len(layers) == 1:
         return layers[0]
     if layer is None or (layer not in layers and layer not in _all_layers(_dataset(path))):
-        raise InputError(f"{path.name} has the layers {', '.join(layers)}. Name one with --layer or as FILE::LAYER.")
+        raise InputError(f"{path.name} has the layers {', '.join(layers)}. Name one as FILE::LAYER.")
     return layer
 
 

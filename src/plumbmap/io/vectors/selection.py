@@ -147,9 +147,21 @@ class LayerOnDisk:
         return _dimension_of([self.info["geometry_type"]])
 
     def features(self, region: shapely.Geometry) -> gpd.GeoDataFrame:
-        return read_region(self.path, self.dataset, self.info, region)
+        if self._has_any(region):
+            return read_region(self.path, self.dataset, self.info, region)
+        with reading(self.path):
+            return pyogrio.read_dataframe(self.dataset, layer=self.info["layer_name"], max_features=1).iloc[:0]
+
+    def _has_any(self, region: shapely.Geometry | None) -> bool:
+        """Asked of the plain path. For a region without features, FlatGeobuf's Arrow stream gives 65,536 false ones."""
+        with reading(self.path):
+            options = {"layer": self.info["layer_name"], "columns": [], "mask": region, "max_features": 1}
+            _, _, shapes, _ = pyogrio.raw.read(self.dataset, **options)
+        return len(shapes) > 0
 
     def shapes(self, region: shapely.Geometry | None, skipped: np.ndarray) -> Iterator[np.ndarray]:
+        if not self._has_any(region):
+            return
         options = {"layer": self.info["layer_name"], "columns": [], "mask": region, "return_fids": True}
         with pyogrio.open_arrow(self.dataset, batch_size=BATCH, use_pyarrow=True, **options) as (_, reader):
             batches = (self._parsed(batch.filter(~np.isin(batch.column(0), skipped))) for batch in reader)

@@ -11,7 +11,8 @@ import geopandas as gpd
 from plumbmap.addresses import is_address
 from plumbmap.errors import InputError
 from plumbmap.files import split_layer
-from plumbmap.io.vectors import free_name, is_vector, layers_of, read_vectors
+from plumbmap.io.tables import is_table
+from plumbmap.io.vectors import free_name, is_vector, label_of, layers_of, read_vectors
 from plumbmap.io.vectors.selection import LayerInMemory, Selectable, open_selectable
 
 REFINED = "refined"
@@ -42,6 +43,10 @@ def _is_refine_run(path: Path) -> bool:
 
 def open_vectors(source: Any) -> tuple[Selectable, gpd.GeoSeries | None] | None:
     """The layer, and its features' bands by their ids if it has any. None if the source is no vector layer."""
+    if is_table(source):
+        raise InputError(
+            f"{label_of(source)} is a table, which has no CRS. Save its points as a GeoPackage or GeoJSON."
+        )
     if isinstance(source, str | Path) and not is_address(source):
         path, layer = split_layer(source)
         if _is_refine_run(path):

@@ -93,8 +93,9 @@ class VectorLayer:
         frame = layer.features(footprint.region(layer.extent.total_bounds))
         shapes = geometries(frame)
         dimensions = shapely.get_dimensions(shapes)
+        declared = [] if layer.dimension is None else [layer.dimension]
         parts = []
-        for dimension in np.unique(dimensions) if layer.dimension is None else [layer.dimension]:
+        for dimension in np.union1d(dimensions, declared).astype(int):
             rows = dimensions == dimension
             part = Part(KINDS[dimension], frame[rows], _in_pixels(shapes[rows], dimension, footprint))
             if bands is not None and dimension > 0:
