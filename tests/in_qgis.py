@@ -8,6 +8,8 @@ from pathlib import Path
 import qgis.utils
 from qgis.core import (
     QgsApplication,
+    QgsFeature,
+    QgsGeometry,
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProject,
@@ -85,7 +87,12 @@ attempt("review", "wrong", RUN=run, DECISIONS="wrong.csv")
 
 streets.setSubsetString("fid <= 2")
 attempt("apply", "apply", RUN=run, INPUT=streets, FORMAT="geojson")
-attempt("flood", "flood", IMAGE=radar, TITLE="-Đà Nẵng")
+homes = QgsVectorLayer("Point?crs=EPSG:32617", "my homes", "memory")
+home = QgsFeature()
+home.setGeometry(QgsGeometry.fromWkt("POINT (540100 3949900)"))
+homes.dataProvider().addFeature(home)
+assets = [project.addMapLayer(homes).id(), streets.id()]
+attempt("flood", "flood", IMAGE=radar, TITLE="-Đà Nẵng", ASSETS=assets, AREA="-81,35,-80,36")
 
 qgis.utils.unloadPlugin("plumbmap_qgis")
 seen["unloaded"] = application.processingRegistry().providerById("plumbmap") is None

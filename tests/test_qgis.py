@@ -71,8 +71,15 @@ def test_review_takes_unsaved_edits_and_apply_a_filtered_layer(seen, here):
     assert list(seen["apply"]["layers"]) == ["moved"] and (here / "apply" / "moved.geojson").exists()
 
 
-def test_flood_loads_styled_rasters(seen, here):
-    assert seen["flood"]["layers"] == {"extent": "paletted", "confidence": "singlebandpseudocolor"}
+def test_flood_loads_styled_rasters_and_the_affected_assets(seen, here):
+    assert seen["flood"]["layers"] == {
+        "extent": "paletted",
+        "confidence": "singlebandpseudocolor",
+        "affected my_homes": "categorizedSymbol",
+        "affected streets": "categorizedSymbol",
+    }
+    assert {"AREA", "BEFORE", "DEM", "LANDMARKS"} <= set(seen["parameters"]["flood"])
+    assert "my_homes,total,count" in Path(seen["flood"]["results"]["EXPOSURE"]).read_text("utf-8")
     assert plumbmap.Result.open(here / "flood").run["settings"]["title"] == "-Đà Nẵng"
 
 
