@@ -11,7 +11,6 @@ from typing import Any, BinaryIO
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pyogrio
@@ -22,6 +21,7 @@ from plumbmap.addresses import is_address
 from plumbmap.errors import InputError
 from plumbmap.files import split_layer
 from plumbmap.gdal import holds_rasters
+from plumbmap.io.vectors.arrow import exact_type, is_recoded, read_layer
 from plumbmap.io.vectors.completeness import SHAPEFILE, require_complete
 from plumbmap.io.vectors.fields import free_name
 from plumbmap.io.vectors.frames import FEATURE_ID, index_as_fields
@@ -87,7 +87,7 @@ def describe(path: Path, layer: str | None) -> tuple[str, Mapping[str, Any]]:
 def read_region(path: Path, dataset: str, info: Mapping[str, Any], region: shapely.Geometry) -> gpd.GeoDataFrame:
     """The features of a described layer that lie in a region, with their ids as the index."""
     with reading(path):
-        frame = _read_layer(dataset, info, ids_as_index=True, region=region).rename_axis(None).sort_index()
+        frame = read_layer(dataset, info, ids_as_index=True, region=region).rename_axis(None).sort_index()
     _require_few_enough(path, len(frame))
     _mention_assumed_encoding(frame, path, info)
     if (key := info["fid_column"]) not in ("", "fid", *info["fields"]):
@@ -100,7 +100,7 @@ def read_stored(source: str | Path) -> tuple[pa.Table, Mapping[str, Any]]:
     path, layer = split_layer(source)
     dataset, info = describe(path, layer)
     with reading(path):
-        encoding = None if _is_recoded(info) else info["encoding"]
+        encoding = None if is_recoded(info) else info["encoding"]
         _, table = pyogrio.read_arrow(dataset, layer=info["layer_name"], encoding=encoding, read_geometry=False)
         return table, info
 
@@ -162,7 +162,7 @@ def _read_parquet(path: Path) -> gpd.GeoDataFrame:
 
 def parquet_frame(file: Path | BinaryIO) -> gpd.GeoDataFrame:
     """All of a GeoParquet file, with exact types."""
-    frame = gpd.read_parquet(file, to_pandas_kwargs={"types_mapper": _exact_type})
+    frame = gpd.read_parquet(file, to_pandas_kwargs={"types_mapper": exact_type})
     return index_as_fields(frame).reset_index(drop=True)
 
 
@@ -182,7 +182,7 @@ def _read_with_gdal(path: Path, layer: str | None) -> gpd.GeoDataFrame:
     _require_few_enough(path, info["features"])
     key = info["fid_column"] or ("id" if info["driver"] == "GeoJSON" else "")
     has_ids = bool(key) and key not in info["fields"]
-    frame = _read_layer(dataset, info, has_ids)
+    frame = read_layer(dataset, info, has_ids)
     ids = require_complete(path, dataset, info, len(frame))
     if info["driver"] == SHAPEFILE and ids is not None:
         frame.index = ids
@@ -202,68 +202,8 @@ def _read_with_gdal(path: Path, layer: str | None) -> gpd.GeoDataFrame:
     return frame
 
 
-def _read_layer(
-    dataset: str, info: Mapping[str, Any], ids_as_index: bool, region: shapely.Geometry | None = None
-) -> gpd.GeoDataFrame:
-    frame = _through_arrow(dataset, info, ids_as_index, region)
-    for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.ArrowDtype):
-            frame[name] = _codes(frame[name])
-    return frame
-
-
-def _through_arrow(
-    dataset: str, info: Mapping[str, Any], ids_as_index: bool, region: shapely.Geometry | None
-) -> gpd.GeoDataFrame:
-    """Arrow alone keeps M values, and 64-bit integers beside nulls."""
-    options = {
-        "layer": info["layer_name"],
-        # For a shapefile with no code page, Arrow must be told the encoding that pyogrio's plain path assumes.
-        "encoding": None if _is_recoded(info) else info["encoding"],
-        "fid_as_index": ids_as_index,
-        "mask": region,
-        "use_arrow": True,
-        "arrow_to_pandas_kwargs": {"types_mapper": _codes_or_exact_type},
-    }
-    try:
-        if "geometry" not in info["fields"]:
-            return pyogrio.read_dataframe(dataset, on_invalid="fix", **options)
-    except NotImplementedError:
-        pass  # Shapely has no curves
-    fields = pyogrio.read_dataframe(dataset, read_geometry=False, **options | {"mask": None})
-    ids, shapes = _straightened(dataset, info["layer_name"], region)
-    if region is not None:  # which GDAL cannot apply without reading the shapes
-        fields = fields.loc[ids]
-    name = free_name("geometry", fields.columns)
-    return gpd.GeoDataFrame(fields.assign(**{name: shapes}), geometry=name, crs=info["crs"])
-
-
-def _straightened(dataset: str, layer: str, region: shapely.Geometry | None) -> tuple[np.ndarray, np.ndarray]:
-    """Ids and geometries alone. Curves come from the plain path, in which GDAL turns them into segments but drops M."""
-    _, table = pyogrio.read_arrow(dataset, layer=layer, columns=[], mask=region)
-    _, ids, linear, _ = pyogrio.raw.read(dataset, layer=layer, columns=[], mask=region, return_fids=True)
-    shapes = shapely.from_wkb(linear, on_invalid="fix")
-    for row, stored in enumerate(table.column(0).to_pylist()):
-        if stored != linear[row]:
-            try:
-                shapes[row] = shapely.from_wkb(stored, on_invalid="fix")
-            except NotImplementedError:
-                if _has_measures(stored):
-                    warnings.warn("Curves become segments, which lose their M values.", stacklevel=1)
-    return ids, shapes
-
-
-def _has_measures(wkb: bytes) -> bool:
-    """ISO adds 2000 to a type's number for M, and 3000 for Z and M."""
-    return int.from_bytes(wkb[1:5], "little" if wkb[0] else "big") > 2000
-
-
-def _is_recoded(info: Mapping[str, Any]) -> bool:
-    return info["driver"] != SHAPEFILE or info["encoding"] == "UTF-8"
-
-
 def _mention_assumed_encoding(frame: gpd.GeoDataFrame, path: Path, info: Mapping[str, Any]) -> None:
-    if _is_recoded(info):
+    if is_recoded(info):
         return
     text = (value for name in frame for value in (name, *frame[name]) if isinstance(value, str))
     example = next((value for value in text if not value.isascii()), None)
@@ -275,21 +215,3 @@ def _mention_assumed_encoding(frame: gpd.GeoDataFrame, path: Path, info: Mapping
             example,
             f"{info['layer_name']}.cpg",
         )
-
-
-def _exact_type(kind: pa.DataType) -> pd.api.extensions.ExtensionDtype | None:
-    """NumPy would turn integers and booleans that have nulls into floats and objects."""
-    if pa.types.is_integer(kind):
-        return pd.api.types.pandas_dtype(str(kind).replace("uint", "UInt").replace("int", "Int"))
-    return pd.BooleanDtype() if pa.types.is_boolean(kind) else None
-
-
-def _codes_or_exact_type(kind: pa.DataType) -> pd.api.extensions.ExtensionDtype | None:
-    return pd.ArrowDtype(kind) if pa.types.is_dictionary(kind) else _exact_type(kind)
-
-
-def _codes(values: pd.Series) -> pd.api.extensions.ExtensionArray:
-    """GDAL gives a field with a coded-value domain as a dictionary of descriptions, whose indices are the codes."""
-    chunks = values.array.__arrow_array__().chunks
-    codes = pa.chunked_array([chunk.indices for chunk in chunks], values.dtype.pyarrow_dtype.index_type)
-    return codes.to_pandas(types_mapper=_exact_type).array
