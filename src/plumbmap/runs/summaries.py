@@ -160,13 +160,17 @@ class ExposureRow(TypedDict):
     """A row of ``exposure.csv``: how much of one layer lies in each extent."""
 
     layer: str
+    """The name of the asset."""
     zone: str
     """``total`` in each layer's first row; the zones follow in their own order."""
     unit: str
     """``km`` for lines (``px`` without georeferencing), and ``count`` for all else."""
     minimum: float
+    """In the minimum extent."""
     best: float
+    """In the best estimate, which holds the minimum."""
     maximum: float
+    """In the maximum extent, which holds the best estimate."""
     unobserved: float
     """Beyond the scene, excluded, or where radar cannot tell. It may be flooded."""
     total: float
