@@ -195,6 +195,8 @@ def test_assets_from_the_command_line_to_a_repeat_on_a_table(tmp_path, radar):
         > 20
     )
     assert list(affected.flood_rank) == list(range(1, len(affected) + 1)) and (affected.kind == "=A1").all()
+    styles = pyogrio.read_dataframe(result.folder / "exposure.gpkg", layer="layer_styles").styleQML
+    assert len(styles) == 2 and all('attr="flood_state"' in style and 'value="likely"' in style for style in styles)
     assert (table.best[2], table.total[2]) == pytest.approx((best(result).sum() / 32, 2048))
     assert re.search(rf"homes, 2024 +count +{table.minimum[0]:.0f} +{table.best[0]:.0f} ", printed)
     assert "Normal water: not supplied" in printed

@@ -93,7 +93,9 @@ class Sheet:
         """The same in words."""
         if self.zone is not None:
             return "In this zone" if self.area is None else "In this zone, within the area"
-        return "In the whole scene" if self.area is None else "In the area mapped"
+        if self.area is not None:
+            return "In the area mapped"
+        return "In total" if self.exposure else "In the whole scene"  # assets beyond the scene are in their total
 
     @property
     def texts(self) -> list[str]:

@@ -21,7 +21,7 @@
             <Option name="outline_color" type="QString" value="{{ s.rgb }},255"/>
             <Option name="outline_style" type="QString" value="{{ 'solid' if s.width else 'no' }}"/>
             <Option name="outline_width" type="QString" value="{{ s.width }}"/>
-            <Option name="size" type="QString" value="0.7"/>
+            <Option name="size" type="QString" value="{{ s.size }}"/>
             {% endif %}
           </Option>
         </layer>
