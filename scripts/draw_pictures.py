@@ -2,10 +2,10 @@
 
 import contextlib
 import io
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,25 +13,32 @@ import pytest
 import rasterio
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from rasterio.plot import plotting_extent
 
 import plumbmap
+from plumbmap import codes
 from plumbmap.report import palette
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
 
+from browsing import CHROMIUM, QUIET  # noqa: E402
 from examples import Reader  # noqa: E402
-from stand_ins import save_decisions  # noqa: E402
+from serving import Server  # noqa: E402
+from stand_ins import supply_tutorial  # noqa: E402
 
 PICTURES = ROOT / "docs" / "pictures"
 WIDTH_PX = 1000
 JPEG_QUALITY = 78
-BROWSER_PX = {"width": 1280, "height": 800}
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+BROWSER_WIDTH_PX = 1280
+LEGEND = {codes.SURE: "Minimum", codes.LIKELY: "Best estimate", codes.POSSIBLE: "Maximum", codes.NORMAL: "Normal water"}
+RADAR_DB = (-25, -3)
+"""Black and white, in VV."""
 
 
 def save(name: str, png: bytes, width: int = WIDTH_PX) -> None:
@@ -71,11 +78,11 @@ def before_and_after(name: str, run: str, view_m: tuple[float, float, float, flo
     pyplot.close("all")  # GeoPandas opens a figure of its own
 
 
-def screenshot(name: str, report: str, keys: str = "") -> None:
+def screenshot(name: str, report: str, height_px: int, keys: str = "") -> None:
     """A page in the browser, after pressing ``keys``."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        page = browser.new_page(viewport=BROWSER_PX)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+        page = browser.new_page(viewport={"width": BROWSER_WIDTH_PX, "height": height_px})
         page.goto(Path(report).resolve().as_uri())
         for key in keys:
             page.keyboard.press(key)
@@ -87,12 +94,30 @@ def draw_town() -> None:
     """The pictures of the tutorial on vectors."""
     before_and_after("streets.jpg", "run", (50, 180, 150, 115))
     before_and_after("buildings.jpg", "houses", (170, 110, 110, 70))
-    screenshot("review-page.jpg", "run/report.html", "n")
+    screenshot("review-page.jpg", "run/report.html", 800, "n")
+
+
+def draw_floodplain() -> None:
+    """The pictures of the tutorial on floods."""
+    with rasterio.open("scene.tif") as scene:
+        backscatter = scene.read(1)
+    with panels("extents.jpg", ["Sentinel-1", "From this scene alone", "With an earlier scene and a DEM"], 390) as axes:
+        axes[0].imshow(backscatter, cmap="gray", clim=RADAR_DB)
+        colours = np.full((256, 4), to_rgba("whitesmoke"))
+        for code in LEGEND:
+            colours[code] = to_rgba(palette.EXTENT[code])
+        for each, run in zip(axes[1:], ("first", "flood")):
+            each.imshow(colours[plumbmap.Prediction.open(run).extent])
+        keys = [Patch(color=colours[code], label=label) for code, label in LEGEND.items()]
+        axes[0].figure.legend(handles=keys, loc="outside lower right", ncols=len(keys), frameon=False)
+    save("field-map.jpg", Path("affected/map.png").read_bytes(), width=1200)
+    screenshot("flood-page.jpg", "affected/report.html", 1000)
 
 
 if __name__ == "__main__":
     PICTURES.mkdir(exist_ok=True)
-    for page, draw in (("tutorial-refine.md", draw_town),):
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), pytest.MonkeyPatch.context() as patch:
-            Reader(patch, save_decisions).follow(ROOT / "docs" / page)
-            draw()
+    with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
+        for page, draw in (("tutorial-refine.md", draw_town), ("tutorial-flood.md", draw_floodplain)):
+            with contextlib.chdir(folder), pytest.MonkeyPatch.context() as patch:
+                Reader(patch, partial(supply_tutorial, server)).follow(ROOT / "docs" / page)
+                draw()

@@ -53,7 +53,7 @@ class Reader:
         self.monkeypatch = monkeypatch
         self.supply = supply
         self.names = {"processing": SimpleNamespace(run=self.algorithm, runAndLoadResults=self.algorithm)}
-        self.printed = ""
+        monkeypatch.setenv("no_proxy", "*")
 
     def follow(self, page):
         for language, text in blocks(page):
@@ -89,7 +89,6 @@ class Reader:
     def invoke(self, command, arguments):
         done = CliRunner().invoke(command, arguments, catch_exceptions=False)
         assert done.exit_code == 0, f"{shlex.join(arguments)}\n{done.output}"
-        self.printed += done.output
 
     def script(self, path, arguments):
         """These need real data or rewrite the checkout, so they are only loaded. A benchmark must know its options."""

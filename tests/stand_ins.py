@@ -46,19 +46,18 @@ def write_all(folder):
 
 
 def supply(server, text):
-    """Make the further inputs that an example names, in the current folder. Its addresses lead to ``server``."""
-    text = ADDRESS.sub(lambda address: server.url(f"{Path.cwd().name}/{address[1]}"), text)
+    """Make the further inputs that an example names, in the current folder, and then `supply_tutorial`."""
     for name, make in MAKERS.items():
         if re.search(rf"\b{re.escape(name)}\b", text) and not Path(name).exists():
             make(Path(name))
-    return save_decisions(text)
+    return supply_tutorial(server, text)
 
 
-def save_decisions(text):
-    """If an example needs them, do what its reader has done on the review page."""
+def supply_tutorial(server, text):
+    """Save decisions as from the review page, and lead every address to the current folder of ``server``."""
     if "decisions.csv" in text:
         Path("decisions.csv").write_text("feature,decision\n1,accept\n2,accept\n", encoding="utf-8")
-    return text
+    return ADDRESS.sub(lambda address: server.url(f"{Path.cwd().name}/{address[1]}"), text)
 
 
 def part_of_the_scene(path):

@@ -3,11 +3,16 @@
 import re
 import shutil
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import geopandas as gpd
+import numpy as np
+import pandas as pd
 import pytest
 import stand_ins
 from brief import make_brief
+from common import best
 from examples import FENCED, ROOT, Reader, blocks, load
 from serving import Server
 
@@ -50,19 +55,18 @@ def cut_short(monkeypatch, kind):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page not in TUTORIALS], ids=name_of)
 def test_the_examples_run(page, inputs, server, monkeypatch):
     monkeypatch.chdir(shutil.copytree(inputs, server.folder / "-".join(page.relative_to(ROOT).parts)))
-    monkeypatch.setenv("no_proxy", "*")
     make_brief(monkeypatch)
     for kind in (plumbmap.TrainSettings, plumbmap.CompareSettings, plumbmap.DemoSettings):
         cut_short(monkeypatch, kind)
     Reader(monkeypatch, partial(stand_ins.supply, server)).follow(page)
 
 
-def follow_tutorial(page, tmp_path, monkeypatch):
-    """At full size, with default settings and no stand-in for a file of data, as a new user would."""
-    monkeypatch.chdir(tmp_path)
-    reader = Reader(monkeypatch, stand_ins.save_decisions)
+def follow_tutorial(page, server, monkeypatch):
+    """At full size and with default settings, as a new user would."""
+    monkeypatch.chdir(server.folder)
+    reader = Reader(monkeypatch, partial(stand_ins.supply_tutorial, server))
     reader.follow(page)
-    return reader
+    return SimpleNamespace(**reader.names)
 
 
 def unexplained(names):
@@ -76,8 +80,8 @@ def layers_and_fields(path):
     return layers.union(*(gpd.read_file(path, layer=layer, rows=1, ignore_geometry=True) for layer in layers))
 
 
-def test_the_tutorial_on_vectors_does_what_it_says(tmp_path, monkeypatch):
-    follow_tutorial(TUTORIALS[0], tmp_path, monkeypatch)
+def test_the_tutorial_on_vectors_does_what_it_says(server, monkeypatch):
+    follow_tutorial(TUTORIALS[0], server, monkeypatch)
     scores = plumbmap.Result.open("run/evaluation").summary
     assert scores["error_before"] == pytest.approx(3.8, abs=0.05)
     assert scores["error"] < 0.3 and scores["coverage"] > 0.95
@@ -91,8 +95,21 @@ def test_the_tutorial_on_vectors_does_what_it_says(tmp_path, monkeypatch):
     assert not unexplained(layers_and_fields("run/refined.gpkg"))
 
 
-def test_the_tutorial_on_floods_does_what_it_says(tmp_path, monkeypatch):
-    follow_tutorial(TUTORIALS[1], tmp_path, monkeypatch)
+def test_the_tutorial_on_floods_does_what_it_says(server, monkeypatch):
+    names = follow_tutorial(TUTORIALS[1], server, monkeypatch)
+    flood = plumbmap.Prediction.open("flood")
+    hills = np.s_[:, 820:]
+    assert best(plumbmap.Prediction.open("first"))[hills].sum() > 20 * best(flood)[hills].sum()
+    assert flood.summary["areas"][0]["best_km2"] == pytest.approx(25.5, rel=0.03)
+    assert plumbmap.Result.open(names.result.folder / "evaluation").summary["iou"] > 0.95
+    assert set(names.result.affected("Clinics")["name"]) == {"Mill End clinic", "Longford clinic"}
+
+    exposure = pd.read_csv("affected/exposure.csv")
+    assert exposure.query("zone == 'total'").best.tolist() == pytest.approx([10.1, 451, 2, 2009], rel=0.05)
+    assert len(list(Path("affected").glob("sheet_*.pdf"))) == 4
+    assert plumbmap.Prediction.open("longford").extent.size < flood.extent.size / 5
+    fields = layers_and_fields("affected/exposure.gpkg") - {"roads", "buildings", "clinics"}
+    assert not unexplained({*exposure, *fields, *pd.read_csv("affected/areas.csv")})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
