@@ -72,12 +72,24 @@ def commands_page() -> Blocks:
         yield f"## {name}"
         yield f"```text\n{' '.join(['plumbmap', name, *filter(None, command.collect_usage_pieces(context))])}\n```"
         yield prose(command.help)
-        settings = getattr(plumbmap, "RefineSettings" if name == "inspect" else f"{name.capitalize()}Settings")
+        if name == "inspect":
+            yield shared_options(command, app.commands["refine"])
+            continue
+        fields = getattr(plumbmap, f"{name.capitalize()}Settings").model_fields
         for group in Group:
             options = [each for each in command.params if getattr(each, "group", None) is group and not each.hidden]
-            rows = [option_row(each, context, settings.model_fields.get(each.name)) for each in options]
+            rows = [option_row(each, context, fields.get(each.name)) for each in options]
             if rows:
                 yield table([group.value, ""], rows)
+
+
+def shared_options(command: click.Command, other: click.Command) -> str:
+    """A sentence for a command whose options are all among another's."""
+    own = {each.opts[-1] for each in command.params}
+    others = {each.opts[-1] for each in other.params}
+    assert own <= others
+    lacking = ", ".join(f"`{name}`" for name in sorted(others - own))
+    return f"It takes the options of {links([other.name])}, except {lacking}."
 
 
 def option_row(option: click.Option, context: click.Context, field: FieldInfo | None) -> tuple[str, str]:
@@ -102,13 +114,10 @@ def python_page() -> Blocks:
     yield "The examples follow `import plumbmap`. [python.md](../python.md) is the guide."
     for name in (*functions, *GENERATORS):
         yield from function_blocks(name, package()[name])
-    for name in classes:
+    for name in (*classes, "synthetic.Picture", "synthetic.Labelled"):
         yield from class_blocks(package()[name])
     yield "## Argument types"
-    aliases = [
-        *package()["api.arguments"].attributes.values(),
-        *(package()["settings"][n] for n in ("Vectors", "Saved")),
-    ]
+    aliases = [*package()["api.arguments"].attributes.values(), package()["settings.Saved"]]
     yield table(["type", "takes"], [(f"`{each.name}`", meaning(each)) for each in aliases if is_alias(each)])
 
 
@@ -169,7 +178,7 @@ def options_rows(function: griffe.Function) -> list[tuple[str, str, str]]:
 def class_blocks(kind: griffe.Class) -> Blocks:
     """A class's section. What all results share is listed once, under `Result`."""
     yield f"## {kind.name}"
-    is_result = kind.name != "Result" and issubclass(getattr(plumbmap, kind.name), plumbmap.Result)
+    is_result = any(base.name == "Result" for base in kind.mro())
     yield meaning(kind) + (" It is a [`Result`](#result)." if is_result else "")
     sections = kind.docstring.parse("google", warnings=False)
     attributes = [each for section in sections if section.kind.value == "attributes" for each in section.value]
