@@ -9,19 +9,11 @@ import time
 
 import numpy as np
 import rasterio
-import shapely
 import torch
 from common import arguments, case, chips, flags, show, timed
-from threadpoolctl import threadpool_limits
 
 import plumbmap
 from plumbmap import synthetic
-from plumbmap.alignment.discs import cover
-from plumbmap.alignment.displacement import Design, Displacement
-from plumbmap.alignment.kernel import OWN_GROUND, Hyperprior
-from plumbmap.alignment.layout import Layout, Roles
-from plumbmap.alignment.likelihood import offsets
-from plumbmap.alignment.propagation import Likelihoods, propagate
 from plumbmap.models.model import Model
 from plumbmap.models.packaged import STARTER
 from plumbmap.networks.architectures import widths_of
@@ -140,23 +132,6 @@ def whole(given):
     mapped(given, mosaic(given, 25_000, 17_000), repeats=1)
 
 
-def files(given):
-    """The 100 Mpx scene as providers and GDAL's tools store one: compressed float32 power, in tiles or in rows."""
-    rng = np.random.default_rng(0)
-    layouts = {"tiles": {"compress": "deflate"}, "rows": {"compress": "lzw", "tiled": False, "blockysize": 1}}
-    for name, layout in layouts.items():
-        with rasterio.open(mosaic(given, 10_000, 10_000)) as source:
-            profile = source.profile | layout | {"dtype": "float32", "nodata": 0}
-            with rasterio.open(path := given.out / f"{name}.tif", "w", **profile) as file:
-                file.descriptions = source.descriptions
-                for row in range(0, source.height, 512):
-                    window = (row, min(row + 512, source.height)), (0, source.width)
-                    stored = source.read(window=window, masked=True)
-                    decibels = (stored + rng.random(stored.shape, np.float32) - 0.5) / 4 - 30
-                    file.write((10 ** (decibels / 10)).filled(0), window=window)
-        mapped(given, path)
-
-
 def others(given):
     """The other commands. A scene's best extent stands in for its labels."""
     for side in (512, 10_000):
@@ -209,35 +184,6 @@ def epoch(given):
     show("refine, seconds", {part: sum(r[part] for r in rounds) for part in rounds[0]} | run["timings"])
 
 
-def posterior(given, sizes=(10**4, 10**5)):
-    """Stations laid out, one sweep of expectation propagation, and the mean and sigma at every station."""
-    for count in sizes:
-        lines, side = count // 100, int((count / 100) ** 0.5) + 1
-        x = np.arange(0, 601, 12.0)
-        shapes = shapely.linestrings(
-            [np.column_stack([x + i % side * 650, 30 * np.sin(x / 50) + i // side * 120]) for i in range(lines)]
-        )
-        none = np.zeros(lines, int)
-
-        def work(shapes=shapes, none=none):
-            roles = Roles(none, none + 2, none > 0, none > 0)
-            layout = Layout.build(shapes, shapes, roles, shapely.box(*shapely.total_bounds(shapes)), 12, 6.5, "auto")
-            places, normals = layout.station_places, layout.stations.normals(layout.paths.xy)
-            profiles = np.broadcast_to(0.3 + np.exp(-((offsets(12, 0.5) - 3) ** 2) / 8), (len(places), 49))
-            field = Displacement.prior(
-                Design(places, normals, cover(places.xy), Hyperprior.of(12, OWN_GROUND).typical, 4)
-            )
-            field = propagate(field, Likelihoods(profiles, np.ones((0, 3, 3))), np.zeros(len(places), bool), 1)
-            return field.mean(places), field.sigma(places, normals)
-
-        with threadpool_limits(1):
-            show(f"posterior, {count} stations, seconds", clock(work))
-
-
-def million(given):
-    posterior(given, (10**5, 10**6))
-
-
 def sparse(given):
     """The same labels on their own image, and on a corner of a raster 60,000 times the size."""
     streams = synthetic.streams(400, seed=9)
@@ -255,7 +201,7 @@ def sparse(given):
         show(path.name, command(given, "refine", path, given.out / "labels.gpkg", "--steps=40", "--rounds=3"))
 
 
-PARTS = {part.__name__: part for part in (scenes, whole, files, others, bayes, epoch, posterior, million, sparse)}
+PARTS = {part.__name__: part for part in (scenes, whole, others, bayes, epoch, sparse)}
 
 if __name__ == "__main__":
     given = arguments(__doc__, PARTS)
