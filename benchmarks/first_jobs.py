@@ -1,4 +1,4 @@
-"""The small jobs through the command line with no options, scored by score.py.
+"""The small jobs through the command line with no options.
 
 With OLD set to the ``src`` folder of another release, each job is also timed with that release, straight afterwards.
 """
@@ -6,7 +6,8 @@ With OLD set to the ``src`` folder of another release, each job is also timed wi
 import os
 from unittest import mock
 
-from common import arguments, score, show, timed
+from common import arguments, show, timed
+from score_lines import score_jobs
 
 KINDS = ["roads", "buildings", "fields", "lidar"]
 
@@ -27,5 +28,5 @@ if __name__ == "__main__":
                     cost["old_seconds"] = refine(folder, given.out / "old", seed)["seconds"]
             show(folder.name, cost)
         if given.only == KINDS:
-            for name, scores in score(given.shared, "small", jobs, given.out).items():
+            for name, scores in score_jobs(jobs, given.out).items():
                 show(name, scores)

@@ -1,9 +1,10 @@
-"""Every refinement case through the command line, with default settings, scored by score.py."""
+"""Every refinement case through the command line, with default settings."""
 
 import geopandas as gpd
 import numpy as np
 import shapely
-from common import arguments, case, flags, score, show, timed
+from common import arguments, case, flags, show, timed
+from score_lines import score_file
 
 CASES = "roads_warp roads_coarse roads_shift roads_exact streams_dem streams_nhd streams_faint vessels buildings"
 
@@ -29,4 +30,4 @@ if __name__ == "__main__":
                 "-m", "plumbmap", "refine", image, folder / "labels.gpkg", "-o", given.out / name, "--overwrite", *words
             )
             refined = given.out / name / "refined.gpkg"
-            show(name, score(given.shared, "refine", folder, refined) | wide_over_narrow(folder, refined) | cost)
+            show(name, score_file(folder, refined) | wide_over_narrow(folder, refined) | cost)

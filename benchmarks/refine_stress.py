@@ -4,7 +4,8 @@ import geopandas as gpd
 import numpy as np
 import rasterio
 import shapely
-from common import arguments, case, score, show
+from common import arguments, case, show
+from score_lines import score_file
 
 import plumbmap
 from plumbmap.geometry.tracing import outlines
@@ -69,8 +70,8 @@ if __name__ == "__main__":
         path, count = given.out / f"{name}.gpkg", len(gpd.read_file(folder / "reference.gpkg"))
         for layer in ("refined", "band"):
             result.layer(layer)[:count].to_file(path, layer=layer)
-        scores = score(given.shared, "refine", folder, path)
+        scores = score_file(folder, path)
         result.layer("original")[:count].to_file(path, layer="refined")  # they need not be the case's own labels
-        before = score(given.shared, "refine", folder, path)
+        before = score_file(folder, path)
         scores |= {f"{key}_before": before[key] for key in ("error", "iou") if key in before}
         show(name, scores | {key: result.summary[key] for key in ("learnt", "skill", "chosen")})

@@ -5,9 +5,7 @@ tiles/terrain, generalised and displaced. Errors are in metres.
 """
 
 import heapq
-import importlib
 import json
-import sys
 import time
 
 import geopandas as gpd
@@ -16,6 +14,7 @@ import rasterio
 import shapely
 from common import arguments, case, show
 from scipy import ndimage
+from score_lines import score_file, score_shapes
 from skimage.graph import route_through_array
 
 import plumbmap
@@ -103,7 +102,7 @@ def flow_routed(dem):
 
 
 def saved_case(folder, dem, labels, reference, pixel_size):
-    """A case that score.py can read."""
+    """A case that score_lines.py can read."""
     folder.mkdir(exist_ok=True)
     labels.to_file(folder / "labels.gpkg")
     reference.to_file(folder / "reference.gpkg")
@@ -142,15 +141,13 @@ def brief(scores, started):
 
 if __name__ == "__main__":
     given = arguments(__doc__, ["streams_nhd", "streams_dem", "generated", "terrain"])
-    sys.path.append(str(given.shared))
-    scorer = importlib.import_module("score")
     for name, (folder, dem, options) in cases(given):
         labels = gpd.read_file(folder / "labels.gpkg")
         started = time.process_time()
-        path = scorer.score_refinement(folder, least_cost_paths(dem, labels, options["max_shift"]))
+        path = score_shapes(folder, least_cost_paths(dem, labels, options["max_shift"]))
         row = {"before": round(path["error_before"], 2), "path": brief(path, started)}
         started = time.process_time()
         result = plumbmap.refine(dem, labels, given.out / name / "run", overwrite=True, feature="stream", **options)
-        ours = brief(scorer.score_refinement_file(folder, result.folder / "refined.gpkg"), started)
+        ours = brief(score_file(folder, result.folder / "refined.gpkg"), started)
         extra = {"band": round(result.summary["band_half_width"], 1), "culverts": len(result.layer("culverts"))}
         show(name, row | {"ours": ours | extra})
