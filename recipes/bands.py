@@ -34,7 +34,7 @@ def measured(job):
     """For each station that is on the image: its band's terms, and its distance from the truth in pixels."""
     settings = RefineSettings(feature=job.feature)
     plan = make_plan(open_scene(job.image, settings), read_vectors(job.labels), job.name, settings, None)
-    if plan.given is None or plan.adapts:
+    if plan.given is None or plan.adapts or plan.sample:
         return None
     with tempfile.TemporaryDirectory() as folder:
         method = plan.method(Path(folder))

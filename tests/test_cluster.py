@@ -8,6 +8,7 @@ import pytest
 import rioxarray
 from common import QUICK
 from distributed import Client, LocalCluster
+from sizes import small_regions
 
 import plumbmap
 from plumbmap import notices
@@ -26,11 +27,12 @@ def cluster():
         yield cluster
 
 
-def test_evidence_from_a_cluster_is_the_same(cluster, refined, streams, image):
+def test_evidence_and_regions_from_a_cluster_are_the_same(cluster, refined, streams, image):
     options = QUICK | {"rounds": 1, "model": refined.model}
-    here, there = (
-        plumbmap.refine(image, streams.labels, scheduler=s, **options) for s in (None, cluster.scheduler_address)
-    )
+    with small_regions(200):
+        here = plumbmap.refine(image, streams.labels, **options)
+        with mock.patch("plumbmap.refinement.regional.fitted", side_effect=AssertionError("not on a worker")):
+            there = plumbmap.refine(image, streams.labels, scheduler=cluster.scheduler_address, **options)
     assert here.refined.geom_equals_exact(there.refined, 1e-3).all()
 
 

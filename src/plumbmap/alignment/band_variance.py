@@ -16,9 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import Evidence, State, surface_likelihoods
+from plumbmap.alignment.fitting import State
 from plumbmap.alignment.kernel import NEW_GROUND
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell, centred
+from plumbmap.alignment.observers import Evidence, surface_likelihoods
 
 WEIGHTS = Path(__file__).with_name("band_weights.json")
 STRETCH_PX = 30.0
@@ -34,6 +35,8 @@ USUAL_DRIFT_PX = 0.1
 """Settled lines move this much in two rounds, through the noise of training."""
 DRIFT_AHEAD = 3.5
 """Drift that shrinks by a little over a fifth every two rounds adds up to this many times the last."""
+TWO_ROUNDS = 2.2
+"""Such drift is this many times as large over two rounds as over the second of them."""
 
 Terms = dict[str, np.ndarray]
 
@@ -66,7 +69,8 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
 
     offset = evidence.offset(estimate)
     near = bell(offset, np.full(len(offset), PEAK_VARIANCE), evidence.profiles.shape[1], PROFILE_STEP_PX)
-    peak = state.observers.steps[(state.profile_model.likelihood(evidence.profiles) * near).argmax(1)]
+    near *= state.profile_model.likelihood(evidence.profiles)
+    peak = state.observers.steps[near.argmax(1)]
     scatter = np.median(averaged((peak - offset) ** 2)[layout.visible])
     gaps = [((rival.station_shift - estimate.station_shift) * evidence.normals).sum(1) for rival in rivals]
     return {
@@ -85,20 +89,26 @@ def _astray(state: State, evidence: Evidence, offset: np.ndarray) -> np.ndarray:
     observers = state.observers
     layout = observers.layout
     prior_variance = (layout.max_shift / 3) ** 2
-    aligned = np.log(state.profile_model.likelihood(evidence.profiles))
-    aligned = np.stack([observers.at(aligned, offset + step) for step in observers.steps[::2]], axis=1)
-    scores = np.stack([layout.stations.smoothed(column, STRETCH_PX) for column in aligned.T], axis=1)
+    in_group = np.isin(observers.group, observers.groups)
+    stations = layout.stations[~in_group]
+    log_likelihood = np.log(state.profile_model.likelihood(evidence.profiles[~in_group]))
     away = observers.steps[::2]
+    aligned = (observers.at(log_likelihood, offset[~in_group] + step) for step in away)
+    scores = np.stack([stations.smoothed(column, STRETCH_PX) for column in aligned], axis=1)
     weights = np.exp(ASTRAY_LOOKS * scores - away**2 / (2 * prior_variance))
-    variance = weights @ away**2 / weights.sum(1)
+    variance = np.zeros(len(offset))
+    variance[~in_group] = weights @ away**2 / weights.sum(1)
     # A footprint's walls go together, so its evidence is the likelihood of its translations.
     steps = centred(evidence.surfaces.shape[1], 1.0)
     first = observers.stations[len(observers.free) :: 2]
     x, y = state.estimate.station_shift[first].T
-    squared = (steps - x[:, None])[:, None] ** 2 + (steps - y[:, None])[:, :, None] ** 2
-    weights = surface_likelihoods(layout, evidence.surfaces) * np.exp(-squared / (2 * prior_variance))
-    in_group = np.isin(observers.group, observers.groups)
-    of_group = (weights * squared).sum((1, 2)) / weights.sum((1, 2)) / 2
+    squared_x = (steps - x[:, None]) ** 2
+    squared_y = (steps - y[:, None]) ** 2
+    weights = surface_likelihoods(layout, evidence.surfaces)
+    weights *= np.exp(-squared_x / (2 * prior_variance))[:, None]
+    weights *= np.exp(-squared_y / (2 * prior_variance))[:, :, None]
+    squares = (weights.sum(1) * squared_x + weights.sum(2) * squared_y).sum(1)
+    of_group = squares / weights.sum((1, 2)) / 2
     variance[in_group] = of_group[np.searchsorted(observers.groups, observers.group[in_group])]
     return variance
 
@@ -109,17 +119,18 @@ def band_variance(state: State, terms: Terms, bias_px: float) -> np.ndarray:
     return np.where(state.observers.group < 0, free, rigid) + bias_px**2
 
 
-def learnt_bias(state: State, earlier: Estimate) -> float:
+def learnt_bias(state: State, earlier: Sequence[Estimate]) -> float:
     """How far networks that knew only the labels may have learnt the wrong thing, such as a road's embankment.
 
     They learn it if most labels lie to one side. That is likely where only a few stretches err independently, and
-    quickly less so with more: the bias is the labels' error times FEW_RUNS / runs. Lines that have drifted since
-    ``earlier``, two rounds ago, have further to go.
+    quickly less so with more: the bias is the labels' error times FEW_RUNS / runs. Lines that have drifted over the
+    two ``earlier`` rounds have further to go, unless the last round shows that they have come to rest.
     """
     estimate = state.estimate
     layout = estimate.layout
     visible = layout.visible
     runs = max(layout.stations.stretch[visible].sum() / (TYPICAL_RUN * layout.max_shift), FEW_RUNS)
     error = np.mean(estimate.offset[visible] ** 2 + estimate.sigma[visible] ** 2)
-    drift = DRIFT_AHEAD * max(estimate.movement_from(earlier) - USUAL_DRIFT_PX, 0)
+    drifted = min(estimate.movement_from(earlier[0]), TWO_ROUNDS * estimate.movement_from(earlier[-1]))
+    drift = DRIFT_AHEAD * max(drifted - USUAL_DRIFT_PX, 0)
     return float(np.sqrt(error * (FEW_RUNS / runs) ** 2 + drift**2))

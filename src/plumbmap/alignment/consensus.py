@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from plumbmap.alignment.fitting import Evidence, Observers, surface_likelihoods
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, centred
+from plumbmap.alignment.observers import Evidence, Observers, surface_likelihoods
 
 PIECE_PX = 24
 MOST_PIECES = 600
@@ -49,12 +49,13 @@ class Pieces(NamedTuple):
         stretches = np.split(free, breaks) if len(free) else []
         xy = []
         likelihoods = []
-        for own in stretches[:MOST_PIECES]:
+        for own in stretches[:: len(stretches) // MOST_PIECES + 1]:
             columns = np.rint((translations @ evidence.normals[own].T - observers.steps[0]) / PROFILE_STEP_PX)
             columns = columns.astype(int).clip(0, len(observers.steps) - 1)
             likelihoods.append(np.exp(np.log(evidence.profiles[own, columns]).mean(-1)))
             xy.append(layout.station_places.xy[own].mean(0))
-        groups = np.flatnonzero(np.isin(observers.groups, observers.group[looked]))[:MOST_PIECES]
+        groups = np.flatnonzero(np.isin(observers.groups, observers.group[looked]))
+        groups = groups[:: len(groups) // MOST_PIECES + 1]
         likelihoods += list(surface_likelihoods(layout, evidence.surfaces[groups]))
         xy += list(layout.centres[observers.groups[groups]])
         stack = np.reshape(likelihoods, (-1, *translations.shape[:2]))

@@ -9,6 +9,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 DISC_STATIONS = 192
+DISC_FOOTPRINTS = 64
+"""Where there are only footprints. Each is seen as a whole, and needs less from its neighbours than a station does."""
 CORE = 0.55
 """Every station is within this share of some disc's radius from its centre."""
 RIM = 0.85

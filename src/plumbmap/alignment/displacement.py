@@ -7,27 +7,30 @@ and there is no seam. The whole-layer shift is one constant shared by all discs.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy import linalg, optimize
 from scipy.spatial import cKDTree
 
-from plumbmap.alignment.discs import RIM, Disc, cover, disjoint
-from plumbmap.alignment.kernel import Hyperprior, Kernel, Pairs, Places
+from plumbmap.alignment.discs import RIM, Disc, cover
+from plumbmap.alignment.kernel import Kernel, Pairs, Places
+from plumbmap.alignment.solving import each, whitening
+
+Output = TypeVar("Output")
+Opinion = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Some places, a disc's weight at each, and the values that it finds there."""
 
 BLIND = 1e-6
 """The precision, per square pixel, of a station that sees nothing."""
-KEPT_DISCS = 1000
-"""Discs whose prior covariance stays in memory between sweeps: 300 MB at most."""
-PLACES_AT_ONCE = 2048
-REFIT_STEPS = 6
-"""Each refit starts from the last, so it need not converge."""
-LOG_STD = np.array([1.5, 0.7, 1.5, 0.5, 1.5, 1.5, 1.5, 0.5, 0.5])
-"""Standard deviation of the logarithm of each of the kernel's parameters: sizes are vaguer than lengths."""
+DISCS_AT_ONCE = 4
+KEPT_STACKS = 100
+"""Stacks of that many discs whose prior covariance stays in memory between sweeps: 120 MB at most."""
+PLACES_AT_ONCE = 512
 
 
 class Sites(NamedTuple):
@@ -53,6 +56,8 @@ class Design:
     discs: list[Disc]
     kernel: Kernel
     layer_std: float
+    layer_mean: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    _kept: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     def gram(self, disc: Disc) -> np.ndarray:
         """The prior covariance of what a disc's stations see."""
@@ -60,21 +65,37 @@ class Design:
         normals = self.normals[disc.members]
         return self.kernel.covariance(Pairs.of(places, places), apparent=True) * (normals @ normals.T)
 
-    @cached_property
-    def kept(self) -> list[np.ndarray]:
-        return [self.gram(disc) for disc in self.discs[:KEPT_DISCS]]
+    def whitened(self, sites: Sites, work: Callable[[Disc, np.ndarray], Output]) -> Iterator[Output]:
+        """``work(disc, W)`` for each disc, where Wᵀ W inverts the prior covariance plus the sites' noise.
 
-    def inverses(self, sites: Sites) -> Iterator[tuple[Disc, np.ndarray]]:
-        for i, disc in enumerate(self.discs):
-            gram = self.kept[i] if i < KEPT_DISCS else self.gram(disc)
-            yield disc, _inverse(gram, sites.precision[disc.members])[0]
+        The prior itself is never inverted (cf. Eq. 8).
+        """
+
+        def of_stack(number: int) -> list[Output]:
+            discs = self.discs[number * DISCS_AT_ONCE :][:DISCS_AT_ONCE]
+            grams = self._kept.get(number)
+            if grams is None:
+                grams = np.stack([self.gram(disc) for disc in discs])
+            if number < KEPT_STACKS:
+                self._kept[number] = grams
+            precision = sites.precision[np.stack([disc.members for disc in discs])]
+            return list(map(work, discs, whitening(with_noise(grams, precision))))
+
+        for outputs in each(of_stack, range(math.ceil(len(self.discs) / DISCS_AT_ONCE))):
+            yield from outputs
+
+    def release(self) -> None:
+        """Free the covariances. They are made again if they are needed."""
+        self._kept.clear()
 
     @cached_property
-    def total_weight(self) -> np.ndarray:
+    def shares(self) -> list[np.ndarray]:
+        """Each disc's share of the say on its stations."""
+        weights = [disc.weight(self.places.xy[disc.members]) for disc in self.discs]
         total = np.full(len(self.places), 1e-12)
-        for disc in self.discs:
-            total[disc.members] += disc.weight(self.places.xy[disc.members])
-        return total
+        for disc, weight in zip(self.discs, weights):
+            total[disc.members] += weight
+        return [weight / total[disc.members] for disc, weight in zip(self.discs, weights)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +123,22 @@ class Displacement:
         return self._left_out[1:]
 
     @cached_property
+    def _columns(self) -> np.ndarray:
+        """The normals N, and the sites' values y less what the prior expects of them."""
+        design = self.design
+        return np.column_stack([design.normals, self.sites.value - design.normals @ design.layer_mean])
+
+    @cached_property
+    def _solved(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each disc, A⁻¹ times those columns, and the diagonal of A⁻¹."""
+        columns = self._columns
+
+        def solve(disc: Disc, white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return white.T @ (white @ columns[disc.members]), np.einsum("ij,ij->j", white, white)
+
+        return list(self.design.whitened(self.sites, solve))
+
+    @cached_property
     def _left_out(self) -> tuple[LayerShift, np.ndarray, np.ndarray]:
         """The whole-layer shift, and the cavity's mean and variance.
 
@@ -119,15 +156,12 @@ class Displacement:
         """
         design = self.design
         precision = self.sites.precision
-        columns = np.column_stack([design.normals, self.sites.value])
+        columns = self._columns
         residuals = np.zeros_like(columns)
         variance = np.zeros(len(columns))
         moments = np.zeros((3, 3))
-        for disc, inverse in design.inverses(self.sites):
+        for disc, share, (solved, diagonal) in zip(design.discs, design.shares, self._solved):
             own = disc.members
-            share = disc.weight(design.places.xy[own]) / design.total_weight[own]
-            solved = inverse @ columns[own]
-            diagonal = np.diag(inverse)
             residuals[own] += (share / diagonal)[:, None] * solved
             variance[own] += share * (1 / diagonal - 1 / precision[own])
             moments += share.mean() * columns[own].T @ solved
@@ -138,7 +172,8 @@ class Displacement:
         leverage = ((lever @ covariance) * lever).sum(1) / (variance + 1 / precision)
         leverage = np.minimum(leverage, 0.99)
         mean = self.sites.value - (residuals[:, 2] - lever @ shift) / (1 - leverage)
-        return LayerShift(shift, covariance), mean, (variance + leverage / precision) / (1 - leverage)
+        layer = LayerShift(design.layer_mean + shift, covariance)
+        return layer, mean, (variance + leverage / precision) / (1 - leverage)
 
     def extended(self, places: Places, normals: np.ndarray) -> Displacement:
         """The same field with blind stations added, so that its discs reach those places too."""
@@ -152,89 +187,64 @@ class Displacement:
 
     def mean(self, places: Places) -> np.ndarray:
         """The displacement at each place: s + k A⁻¹ (y - N s), where k is its prior covariance with the stations."""
-        normals = self.design.normals
-        residual = self.sites.value - normals @ self.layer.mean
-        total = np.zeros((len(places), 2))
-        weights = np.full(len(places), 1e-9)
-        for own, inverse, near, weight, cross in self._reaches(places):
-            pulls = normals[own] * (inverse @ residual[own])[:, None]
-            total[near] += weight[:, None] * (cross @ pulls)
-            weights[near] += weight
-        return self.layer.mean + total / weights[:, None]
+        design = self.design
+        tree = cKDTree(places.xy)
+        of_residual = np.append(design.layer_mean - self.layer.mean, 1)
+
+        def means(number: int) -> list[Opinion]:
+            disc = design.discs[number]
+            pulls = design.normals[disc.members] * (self._solved[number][0] @ of_residual)[:, None]
+            return [(near, weight, cross @ pulls) for near, weight, cross in self._reach(disc, places, tree)]
+
+        return self.layer.mean + _blended(each(means, range(len(design.discs))), np.zeros((len(places), 2)))
 
     def sigma(self, places: Places, directions: np.ndarray) -> np.ndarray:
         """Standard deviation of the displacement along a unit direction u at each place.
 
         Its square is prior - k A⁻¹ kᵀ + r C rᵀ, where r = u - k A⁻¹ N is what only the whole-layer shift can settle.
         """
-        prior = self.design.kernel.variance(places)
-        covariance = self.layer.covariance
-        weights = np.full(len(places), 1e-9)
-        total = weights * (prior + ((directions @ covariance) * directions).sum(1))
-        for own, inverse, near, weight, cross in self._reaches(places):
-            normals = self.design.normals[own]
-            cross *= directions[near] @ normals.T
-            solved = cross @ inverse
-            lever = directions[near] - solved @ normals
-            explained = (solved * cross).sum(1)
-            total[near] += weight * (prior[near] - explained + ((lever @ covariance) * lever).sum(1))
-            weights[near] += weight
-        return np.sqrt(np.maximum(total / weights, 0))
-
-    def _reaches(self, places: Places) -> Iterator[tuple[np.ndarray, ...]]:
-        """For each disc: its stations, A⁻¹, the places that it has a say on, its weight there, and k."""
         design = self.design
         tree = cKDTree(places.xy)
-        for disc, inverse in design.inverses(self.sites):
-            inside = np.array(tree.query_ball_point(disc.centre, RIM * disc.radius), int)
-            for near in np.split(inside, range(PLACES_AT_ONCE, len(inside), PLACES_AT_ONCE)):
-                cross = design.kernel.covariance(Pairs.of(places[near], design.places[disc.members]))
-                yield disc.members, inverse, near, disc.weight(places.xy[near]), cross
+        covariance = self.layer.covariance
 
-    def refitted(self, hyperprior: Hyperprior) -> tuple[Displacement, float]:
-        """With the kernel that best explains the sites on a spread of discs, and its log marginal likelihood there.
+        def of_layer(lever: np.ndarray) -> np.ndarray:
+            return ((lever @ covariance) * lever).sum(1, keepdims=True)
 
-        Where the sites cannot tell, a weak log-normal prior keeps each parameter near the typical one.
-        """
-        design = self.design
-        sites = self.sites
-        typical, low, high = hyperprior
-        residual = sites.value - design.normals @ self.layer.mean
-        samples = [
-            (Pairs.of(design.places[own], design.places[own]), design.normals[own] @ design.normals[own].T, own)
-            for own in disjoint(design.discs, sites.precision > 10 * BLIND)
-        ]
-        # One disc can hold the whole-layer shift itself, which makes the likelihood exact.
-        shared = design.layer_std**2 if len(design.discs) == 1 else 0.0
-        if shared:
-            residual = sites.value
+        def changes(disc: Disc, white: np.ndarray) -> list[Opinion]:
+            normals = design.normals[disc.members]
+            white_normals = white @ normals
+            opinions = []
+            for near, weight, cross in self._reach(disc, places, tree):
+                white_cross = (cross * (directions[near] @ normals.T)) @ white.T
+                explained = np.einsum("ij,ij->i", white_cross, white_cross)[:, None]
+                opinions.append((near, weight, of_layer(directions[near] - white_cross @ white_normals) - explained))
+            return opinions
 
-        def cost(log_kernel: np.ndarray) -> tuple[float, np.ndarray]:
-            """(log det A + yᵀ A⁻¹ y) / 2, plus the prior's term; and its gradient."""
-            kernel = Kernel(*np.exp(log_kernel))
-            gradient = (log_kernel - np.log(typical)) / LOG_STD**2
-            value = gradient @ (log_kernel - np.log(typical)) / 2
-            for pairs, cosines, own in samples:
-                gram = (kernel.covariance(pairs, apparent=True) + shared) * cosines
-                inverse, log_det = _inverse(gram, sites.precision[own])
-                solved = inverse @ residual[own]
-                value += (log_det + solved @ residual[own]) / 2
-                gradient += kernel.gradient(pairs, (inverse - np.outer(solved, solved)) * cosines) / 2
-            return value, gradient
+        change = _blended(design.whitened(self.sites, changes), of_layer(directions))[:, 0]
+        return np.sqrt(np.maximum(design.kernel.variance(places) + change, 0))
 
-        bounds = list(zip(np.log(low), np.log(high)))
-        start = np.log(np.clip(design.kernel, low, high))
-        best = optimize.minimize(cost, start, jac=True, bounds=bounds, options={"maxiter": REFIT_STEPS})
-        return Displacement(replace(design, kernel=Kernel(*np.exp(best.x).tolist())), sites), -float(best.fun)
+    def _reach(self, disc: Disc, places: Places, tree: cKDTree) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """In parts: the places that a disc has a say on, its weight there, and k."""
+        stations = self.design.places[disc.members]
+        inside = np.array(tree.query_ball_point(disc.centre, RIM * disc.radius), int)
+        for start in range(0, len(inside), PLACES_AT_ONCE):
+            near = inside[start : start + PLACES_AT_ONCE]
+            yield near, disc.weight(places.xy[near]), self.design.kernel.covariance(Pairs.of(places[near], stations))
 
 
-def _inverse(gram: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, float]:
-    """Inverse and log-determinant of ``gram`` plus the sites' noise. The prior itself is never inverted (cf. Eq. 8)."""
-    noisy = gram.copy()
-    noisy.flat[:: len(gram) + 1] += 1 / precision
-    factor = linalg.cholesky(noisy.T, lower=True, overwrite_a=True, check_finite=False)
-    log_det = 2 * np.log(np.diag(factor)).sum()
-    half = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    inverse = half + half.T
-    inverse.flat[:: len(gram) + 1] /= 2
-    return inverse, float(log_det)
+def _blended(discs: Iterator[list[Opinion]], unreached: np.ndarray) -> np.ndarray:
+    """The weighted mean of the discs' opinions at each place."""
+    weights = np.full((len(unreached), 1), 1e-9)
+    total = weights * unreached
+    for near, weight, values in chain.from_iterable(discs):
+        total[near] += weight[:, None] * values
+        weights[near, 0] += weight
+    return total / weights
+
+
+def with_noise(grams: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """A = K + diag(1 / t), for one matrix or a stack."""
+    noisy = grams.copy()
+    diagonal = np.arange(grams.shape[-1])
+    noisy[..., diagonal, diagonal] += 1 / precision
+    return noisy

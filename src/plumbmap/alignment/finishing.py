@@ -10,10 +10,18 @@ import numpy as np
 
 from plumbmap.alignment.band_variance import Terms, band_terms, band_variance
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import Evidence, State, conditioned
+from plumbmap.alignment.fitting import State, conditioned
 from plumbmap.alignment.footprints import turned, with_strays
+from plumbmap.alignment.kernel import Correction
+from plumbmap.alignment.observers import Evidence
 from plumbmap.alignment.overlaps import kept_apart
-from plumbmap.alignment.shaping import SMOOTH_TOLERANCE_SIGMAS, TOLERANCE_SIGMAS, with_fewest_vertices, without_sliding
+from plumbmap.alignment.shaping import (
+    SMOOTH_TOLERANCE_SIGMAS,
+    TOLERANCE_SIGMAS,
+    slide_sigma,
+    with_fewest_vertices,
+    without_sliding,
+)
 from plumbmap.alignment.simplest import PROOF, is_right, needed, one_shift, supported
 from plumbmap.alignment.untangle import untangled
 
@@ -22,32 +30,36 @@ OPEN_DIRECTION = 0.15
 """Lines that all run within about this many radians of one direction cannot show a shift along it."""
 
 
+class Fitted(NamedTuple):
+    """The posterior under the simplest correction, with its bands, before it is drawn as shapes."""
+
+    estimate: Estimate
+    correction: Correction
+    slide_sigma: np.ndarray
+    """Of each vertex that is a loose end, along its line; 0 for the others."""
+    tolerance_px: float
+    """That of the networks' `Nuisance`."""
+
+
 class Finished(NamedTuple):
     estimate: Estimate
     correction: str
     """One of "none", "shift", "sheet" or "detail"."""
-    terms: Terms
-    """What the band's variance is made of; ``left_out`` is the squared part of the field that was not applied."""
+    left_out: np.ndarray
+    """For each station, the square of the part of the field that was not applied."""
 
 
-def finished(
-    state: State,
-    evidence: Evidence,
-    rivals: Sequence[Estimate],
-    starts: Sequence[np.ndarray] = (),
-    *,
-    bias_px: float,
-    shift_only: bool,
-) -> Finished:
+def fitted(
+    state: State, evidence: Evidence, rivals: Sequence[Estimate], starts: Sequence[np.ndarray] = (), *, bias_px: float
+) -> tuple[Fitted, Terms]:
     """Give the evidence its full weight, now that no network can learn its own mistakes from the result.
 
     ``starts`` are shifts that might by themselves put the layer right. ``bias_px`` is the standard deviation of an
-    error that the networks may have learnt from the labels.
+    error that the networks may have learnt from the labels. The terms are what the band's variance is made of.
     """
-    layout = state.observers.layout
     rivals = [*rivals, state.estimate]
     for _ in range(FULL_WEIGHT_PASSES):
-        state = conditioned(state, evidence, tempered=False)
+        state = conditioned(state, evidence, tempered=False, with_sigma=False)
     rivals.append(state.estimate)
     correction = supported(state)
     state = conditioned(state, evidence, tempered=False, correction=correction)
@@ -59,28 +71,33 @@ def finished(
         else:  # it stays a rival, the more so the narrower its defeat
             toward = (stiff.estimate.shift - state.estimate.shift) * PROOF / gain
             rivals.append(replace(state.estimate, shift=state.estimate.shift + toward))
-    fitted = state.estimate
+    smooth = state.estimate
     state = replace(state, estimate=with_strays(state, evidence))
-    rivals = [replace(rival, shift=rival.shift + state.estimate.shift - fitted.shift) for rival in rivals]
+    rivals = [replace(rival, shift=rival.shift + state.estimate.shift - smooth.shift) for rival in rivals]
     terms = band_terms(state, evidence, rivals)
     sigma = np.sqrt(band_variance(state, terms, bias_px))
     best = replace(state.estimate, shift=turned(state, evidence), sigma=sigma)
-    right = is_right(best, state.nuisance.tolerance)
-    if shift_only:
-        correction = "shift"
-        shaped = _shifted(best, right)
-    else:
-        shaped = _shaped(state, best, right, TOLERANCE_SIGMAS if correction == "detail" else SMOOTH_TOLERANCE_SIGMAS)
-    terms["left_out"] = ((shaped.station_shift - best.station_shift) * best.normals).sum(1) ** 2
-    sigma = np.where(layout.trusted, 0, np.sqrt(sigma**2 + terms["left_out"]))
+    return Fitted(best, correction, slide_sigma(state), state.nuisance.tolerance), terms
+
+
+def finished(fit: Fitted, *, shift_only: bool) -> Finished:
+    """The shapes that an editor would draw, with bands that hold what those leave out."""
+    best = fit.estimate
+    right = is_right(best, fit.tolerance_px)
+    shaped = _shifted(best, right) if shift_only else _shaped(fit, right)
+    left_out = (best.layout.stations.positions(shaped.shift - best.shift) * best.normals).sum(1) ** 2
+    sigma = np.where(best.layout.trusted, 0, np.sqrt(best.sigma**2 + left_out))
     if right:
         shaped = replace(shaped, layer_shift=np.zeros(2))
-    return Finished(replace(shaped, sigma=sigma), correction if shaped.shift.any() else "none", terms)
+    correction = "shift" if shift_only else fit.correction
+    return Finished(replace(shaped, sigma=sigma), correction if shaped.shift.any() else "none", left_out)
 
 
-def _shaped(state: State, best: Estimate, right: bool, sigmas: float) -> Estimate:
+def _shaped(fit: Fitted, right: bool) -> Estimate:
+    best = fit.estimate
     layout = best.layout
-    shift = without_sliding(state, needed(best, right))
+    sigmas = TOLERANCE_SIGMAS if fit.correction == "detail" else SMOOTH_TOLERANCE_SIGMAS
+    shift = without_sliding(layout, needed(best, right), fit.slide_sigma)
     shift = untangled(layout, kept_apart(layout, shift))
     shift, kept = with_fewest_vertices(replace(best, shift=shift), sigmas)
     return replace(best, shift=kept_apart(layout, shift), kept=kept)

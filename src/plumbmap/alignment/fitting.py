@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from plumbmap.alignment.discs import Disc, cover
 from plumbmap.alignment.displacement import Design, Displacement, Sites
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.kernel import NEW_GROUND, OWN_GROUND, Correction, Hyperprior, Kernel, Nuisance, Places
+from plumbmap.alignment.kernel import NEW_GROUND, OWN_GROUND, Correction, Hyperprior, Kernel, Nuisance
 from plumbmap.alignment.layout import Layout
-from plumbmap.alignment.likelihood import PROFILE_STEP_PX, ProfileModel, bell, offsets, ratios
+from plumbmap.alignment.likelihood import ProfileModel
+from plumbmap.alignment.observers import Evidence, Observers, look_length, surface_likelihoods
 from plumbmap.alignment.propagation import Likelihoods, propagate
+from plumbmap.alignment.refitting import refitted
+from plumbmap.alignment.stations import unit
 
 CLARITY_PX = 90.0
 """Trees and shadows hide whole stretches, so a station's weight judges visibility over this much line either way."""
 CLEAR_QUANTILE = 0.7
 """Stretches at least as clear as this quantile of the layer have full weight."""
-FOOTPRINT_PROFILES = ProfileModel(sharpness=1, hidden=0.01)
-"""A footprint's whole outline is seldom hidden."""
 FEWEST_FITTED = 30
 """Stations needed to fit a `ProfileModel`."""
 SITE_DECAY = 4
@@ -30,92 +29,18 @@ START_PRECISION = 0.01
 """Per square pixel, of each station at a given start: some tens of them hold it to about two pixels."""
 SWEEPS_BEFORE_REFIT = 4
 SWEEPS_AFTER_REFIT = 3
+AXES = unit(np.array([(1.0, 0), (0, 1), (1, 1)]))
+"""The variances along these three directions give that along any other."""
 
 
-def look_length(max_shift: float) -> float:
-    """The length of line that counts as one look at the image, and the default distance between stations."""
-    return float(np.clip(max_shift / 3.5, 2.5, 6))
+class Precedent(NamedTuple):
+    """What a sample of the whole layer has shown. A region that shows little by itself falls back on it."""
 
-
-class Evidence(NamedTuple):
-    """What the networks say, for every station and rigid group of a layout."""
-
-    profiles: np.ndarray
-    """(station, offset along the normal from where the label was given): likelihood ratios."""
-    surfaces: np.ndarray
-    """(group, y, x): log scores of each whole-pixel translation."""
-    normals: np.ndarray
-    """Along which the profiles were taken."""
-    shown: np.ndarray
-    """(station, offset): the networks' probability that the centre line or outline is there; 0 without data."""
-
-    @property
-    def looked(self) -> np.ndarray:
-        """Stations that have data."""
-        return self.shown.max(1) > 0
-
-    def offset(self, estimate: Estimate) -> np.ndarray:
-        """Where in its profile the estimate puts each station."""
-        return (estimate.station_shift * self.normals).sum(1)
-
-    def log_likelihood(self, estimate: Estimate, model: ProfileModel, variance: float) -> np.ndarray:
-        """For each station, log ∫ N(offset, variance) · likelihood."""
-        offset = self.offset(estimate)
-        near = bell(offset, np.full(len(offset), variance), self.profiles.shape[1], PROFILE_STEP_PX)
-        return np.log((model.likelihood(self.profiles) * near).sum(1) / near.sum(1))
-
-
-@dataclass(frozen=True, eq=False)
-class Observers:
-    """The field sees a deforming path through its stations, and a rigid group through two: one for x, one for y."""
-
-    layout: Layout
-
-    @cached_property
-    def group(self) -> np.ndarray:
-        """Of each of the layout's stations."""
-        return self.layout.group[self.layout.stations.path]
-
-    @cached_property
-    def following(self) -> np.ndarray:
-        """Stations that observe nothing, and whose presence must change nothing for the others."""
-        return self.layout.follows[self.layout.stations.path]
-
-    @cached_property
-    def free(self) -> np.ndarray:
-        return np.flatnonzero((self.group < 0) & ~self.following)
-
-    @cached_property
-    def groups(self) -> np.ndarray:
-        return np.unique(self.group[(self.group >= 0) & ~self.following])
-
-    @cached_property
-    def stations(self) -> np.ndarray:
-        """The layout's station that stands for each observer."""
-        groups, first = np.unique(self.group, return_index=True)
-        return np.concatenate([self.free, np.repeat(first[np.isin(groups, self.groups)], 2)])
-
-    @cached_property
-    def places(self) -> Places:
-        return self.layout.station_places[self.stations]
-
-    @cached_property
-    def discs(self) -> list[Disc]:
-        return cover(self.places.xy)
-
-    @cached_property
-    def steps(self) -> np.ndarray:
-        """The offsets of a profile."""
-        return offsets(self.layout.max_shift, PROFILE_STEP_PX)
-
-    def directions(self, normals: np.ndarray) -> np.ndarray:
-        """Where each observer looks, given the stations' normals."""
-        return np.concatenate([normals[self.free], np.tile(np.eye(2), (len(self.groups), 1))])
-
-    def at(self, profiles: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        """Each profile's value at the step nearest to its station's ``offset``."""
-        column = np.round((offset - self.steps[0]) / PROFILE_STEP_PX)
-        return profiles[np.arange(len(profiles)), np.clip(column, 0, len(self.steps) - 1).astype(int)]
+    shift: np.ndarray
+    clarity: float
+    """That of a stretch which has full weight."""
+    correction: Correction
+    """The least that the layer needs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +55,7 @@ class State:
     field: Displacement | None = None
     agreement: float | None = None
     """Once there is evidence: how well each station's is predicted by all the others', as a sum of log ratios."""
+    precedent: Precedent | None = None
 
     @property
     def fitted(self) -> bool:
@@ -150,27 +76,38 @@ def started_at(state: State, shift: np.ndarray) -> State:
     observers = state.observers
     layout = observers.layout
     estimate = replace(state.estimate, shift=layout.allowed(np.tile(shift, (len(layout.paths.xy), 1))))
-    design = _design(observers, estimate.normals, state.kernel)
+    design = _design(state, estimate.normals, state.kernel)
     sites = Sites(design.normals @ shift, np.full(len(design.normals), SITE_DECAY * START_PRECISION))
     return replace(state, estimate=estimate, field=Displacement(design, sites))
 
 
-def _design(observers: Observers, normals: np.ndarray, kernel: Kernel) -> Design:
+def _design(state: State, normals: np.ndarray, kernel: Kernel) -> Design:
+    """The state's own design where that will do, since it has its covariances at hand."""
+    observers = state.observers
+    directions = observers.directions(normals)
+    if last := state.field:
+        if last.design.kernel == kernel and np.array_equal(last.design.normals, directions):
+            return last.design
+        last.design.release()
     layer_std = observers.layout.max_shift / 3
-    return Design(observers.places, observers.directions(normals), observers.discs, kernel, layer_std)
+    layer_mean = state.precedent.shift if state.precedent else np.zeros(2)
+    return Design(observers.places, directions, observers.discs, kernel, layer_std, layer_mean)
 
 
-def conditioned(state: State, evidence: Evidence, *, tempered: bool, correction: Correction = "detail") -> State:
+def conditioned(
+    state: State, evidence: Evidence, *, tempered: bool, correction: Correction = "detail", with_sigma: bool = True
+) -> State:
     """The original prior given ``evidence``, with a kernel that allows no more than ``correction``.
 
     The last state only starts the sweeps: the image is the same in every round, so chaining posteriors would shrink
     the bands without cause. Evidence is ``tempered`` to half its weight while networks still learn from the result.
+    A step whose sigma nothing reads can keep the last one's.
     """
     observers = state.observers
     layout = observers.layout
     hyperprior = Hyperprior.of(layout.max_shift, state.nuisance, correction)
     kernel = Kernel(*np.clip(state.kernel, hyperprior.low, hyperprior.high))
-    field = Displacement.prior(_design(observers, evidence.normals, kernel))
+    field = Displacement.prior(_design(state, evidence.normals, kernel))
     profile_model = state.profile_model
     if last := state.field:
         # An offset is a component along the normal, so it changes when the normal turns.
@@ -184,46 +121,49 @@ def conditioned(state: State, evidence: Evidence, *, tempered: bool, correction:
             profiles = evidence.profiles[observers.free[seen]]
             profile_model = ProfileModel.fit(profiles, (mean + turned)[seen], variance[seen])
     profiles = profile_model.likelihood(evidence.profiles)
-    weight = _weights(layout, evidence.profiles, tempered)
-    likelihoods = Likelihoods((profiles**weight)[observers.free], surface_likelihoods(layout, evidence.surfaces))
+    weighted = profiles[observers.free] ** _weights(state, evidence, tempered)[observers.free]
+    likelihoods = Likelihoods(weighted, surface_likelihoods(layout, evidence.surfaces))
     anchors = layout.trusted[observers.stations]
-    field = propagate(field, likelihoods, anchors, SWEEPS_BEFORE_REFIT)
-    field, _ = field.refitted(hyperprior)
+    first = propagate(field, likelihoods, anchors, SWEEPS_BEFORE_REFIT)
+    field, _ = refitted(first, hyperprior)
+    first.design.release()
     field = propagate(field, likelihoods, anchors, SWEEPS_AFTER_REFIT)
-    estimate = _estimate(observers, field, profiles, evidence.normals)
-    return State(
-        observers,
-        estimate,
-        field.design.kernel,
-        profile_model,
-        state.nuisance,
-        field,
-        likelihoods.agreement(*field.cavity),
+    return replace(
+        state,
+        estimate=_estimate(state, field, profiles, evidence.normals, with_sigma),
+        kernel=field.design.kernel,
+        profile_model=profile_model,
+        field=field,
+        agreement=likelihoods.agreement(*field.cavity),
     )
 
 
-def _weights(layout: Layout, profiles: np.ndarray, tempered: bool) -> np.ndarray:
+def clarity_of(layout: Layout, evidence: Evidence) -> tuple[np.ndarray, float]:
+    """How clear the stretch around each station is, and how clear one must be to have full weight."""
+    clarity = layout.stations.smoothed(evidence.profiles.max(1) - 1, CLARITY_PX)
+    return clarity, max(np.quantile(clarity[layout.visible], CLEAR_QUANTILE), 1e-6)
+
+
+def _weights(state: State, evidence: Evidence, tempered: bool) -> np.ndarray:
     """The power to which each station's likelihood is raised: its share of a look, times how clear its stretch is."""
-    clarity = layout.stations.smoothed(profiles.max(1) - 1, CLARITY_PX)
-    clear = max(np.quantile(clarity[layout.visible], CLEAR_QUANTILE), 1e-6)
-    clarity = np.minimum(clarity / clear, 1)
+    layout = state.observers.layout
+    clarity, clear = clarity_of(layout, evidence)
+    clarity = np.minimum(clarity / (state.precedent.clarity if state.precedent else clear), 1)
     looks = layout.stations.stretch / look_length(layout.max_shift)
     weight = np.minimum(looks / 2, 1) * clarity if tempered else np.minimum(looks, 1) * np.sqrt(clarity)
     return weight[:, None].astype(np.float32)
 
 
-def surface_likelihoods(layout: Layout, scores: np.ndarray) -> np.ndarray:
-    """Likelihood ratios of each rigid group's translations."""
-    flat = scores.reshape(len(scores), scores.shape[1] ** 2) / look_length(layout.max_shift)
-    return FOOTPRINT_PROFILES.likelihood(ratios(flat)).reshape(scores.shape)
-
-
-def _estimate(observers: Observers, field: Displacement, profiles: np.ndarray, normals: np.ndarray) -> Estimate:
+def _estimate(
+    state: State, field: Displacement, profiles: np.ndarray, normals: np.ndarray, with_sigma: bool
+) -> Estimate:
+    observers = state.observers
     layout = observers.layout
     stations = layout.stations
     kernel = field.design.kernel
-    wanted = field.mean(layout.vertex_places)
-    sigma = field.sigma(layout.station_places, normals)
+    asked, answer = layout.distinct_vertices
+    wanted = field.mean(layout.vertex_places[asked])[answer]
+    sigma = _sigma(observers, field, normals) if with_sigma else state.estimate.sigma.copy()
     if (following := observers.following).any():
         paths = layout.paths
         wider = field.extended(layout.station_places[following], normals[following])
@@ -237,3 +177,19 @@ def _estimate(observers: Observers, field: Displacement, profiles: np.ndarray, n
     support = np.maximum(1 - 1 / observers.at(profiles, offset), 0)
     unseen = float(np.sqrt(kernel.variance(observers.places).mean() + (field.layer.mean**2).mean()))
     return Estimate(layout, shift, np.where(layout.trusted, 0, sigma), support, unseen, field.layer.mean, kernel)
+
+
+def _sigma(observers: Observers, field: Displacement, normals: np.ndarray) -> np.ndarray:
+    """Along each station's normal. A rigid group's stations share one covariance, so three questions answer for all."""
+    free = np.flatnonzero(observers.group < 0)
+    rigid = np.flatnonzero(observers.group >= 0)
+    _, first, group = np.unique(observers.group[rigid], return_index=True, return_inverse=True)
+    asked = np.concatenate([free, np.repeat(rigid[first], len(AXES))])
+    directions = np.concatenate([normals[free], np.tile(AXES, (len(first), 1))])
+    found = field.sigma(observers.layout.station_places[asked], directions)
+    xx, yy, diagonal = (found[len(free) :].reshape(-1, len(AXES)) ** 2)[group].T
+    x, y = normals[rigid].T
+    sigma = np.empty(len(normals))
+    sigma[free] = found[: len(free)]
+    sigma[rigid] = np.sqrt(np.maximum(xx * x * x + yy * y * y + (2 * diagonal - xx - yy) * x * y, 0))
+    return sigma

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import shapely
 
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import Evidence, State, look_length
+from plumbmap.alignment.fitting import State
 from plumbmap.alignment.likelihood import ProfileModel
+from plumbmap.alignment.observers import Evidence, look_length
 from plumbmap.alignment.overlaps import new_overlaps
+from plumbmap.geometry.shapes import valid
 
 TURNS = np.radians(np.arange(-8, 9))
 SCALES = np.arange(-6, 7) / 40
@@ -62,8 +63,8 @@ def with_strays(state: State, evidence: Evidence) -> Estimate:
     jump[layout.vertex_group[layout.fixed]] = 0
     paths = layout.paths
     polygons = paths.part_dimension == 2
-    before = shapely.make_valid(paths.parts(estimate.xy)[polygons])
-    after = paths.parts(estimate.xy + jump[layout.vertex_group])[polygons]
+    before = valid(paths.parts(estimate.xy)[polygons])
+    after = valid(paths.parts(estimate.xy + jump[layout.vertex_group])[polygons])
     blocked = np.flatnonzero(polygons)[new_overlaps(before, after)]
     jump[layout.group[np.isin(paths.part, blocked)]] = 0
     return replace(estimate, shift=estimate.shift + jump[layout.vertex_group])

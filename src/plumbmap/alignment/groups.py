@@ -8,6 +8,7 @@ import shapely
 from plumbmap.alignment.paths import Paths
 from plumbmap.alignment.stations import unit
 from plumbmap.geometry.links import components
+from plumbmap.geometry.shapes import valid
 
 LARGEST_RIGID_PX = 1024
 """A block of footprints wider than this bends."""
@@ -27,7 +28,7 @@ def rigid_groups(paths: Paths, shape: str, pixel_size: float, tolerance: float) 
     """
     angular = _look_built(paths) if shape == "auto" else np.full(len(paths.part_row), shape != "free")
     angular &= paths.part_dimension == 2
-    shapes = shapely.make_valid(paths.parts(paths.xy)[angular])
+    shapes = valid(paths.parts(paths.xy)[angular])
     count, member = _touching(shapes, paths.part_row[angular], tolerance)
     low, high = bounds_by(shapely.bounds(shapes).reshape(-1, 2), np.repeat(member, 2), count)
     rigid = (high - low).max(1) <= LARGEST_RIGID_PX

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 Correction = Literal["shift", "sheet", "detail"]
 """One shift for the whole layer; that and a smooth rubber sheet; or those and every feature's own errors."""
+CORRECTIONS: tuple[Correction, ...] = get_args(Correction)
 ABSENT = {"shift": ("broad", "fine", "chord", "group", "corner"), "sheet": ("fine", "chord", "corner"), "detail": ()}
 SHEET_LENGTH = 5
 """A smooth sheet bends over no less than this many times the largest shift."""
@@ -44,38 +45,72 @@ class Pairs:
     """What the kernel needs to know about two sets of places."""
 
     distance: np.ndarray
+    same: tuple[np.ndarray, ...]
+    """The rows and columns of the pairs that lie on one chord or in one rigid group. They are few."""
     chord: np.ndarray
     group: np.ndarray
+    """For each of those pairs, how much of the chord's or the group's own error the two share."""
+    cornered: tuple[np.ndarray, ...]
     corner: np.ndarray
-    misled: np.ndarray
-    """How much of the nuisance the two feel."""
+    """The same for the pairs that feel one corner's error."""
+    misled: tuple[np.ndarray, np.ndarray]
+    """How much of the nuisance each row and each column feels."""
     _latest: dict[str, tuple[float, np.ndarray]] = field(default_factory=dict)
 
     def correlation(self, term: str, length: float) -> np.ndarray:
         """Of the term "broad", "fine" or "nuisance". The latest is kept, since a fit asks for it again."""
         if self._latest.get(term, (None,))[0] != length:
-            self._latest[term] = length, (smooth_matern if term == "broad" else matern)(self.distance, length)
+            values = (smooth_matern if term == "broad" else matern)(self.distance, length)
+            if term == "nuisance":
+                values *= np.outer(*self.misled)
+            self._latest[term] = length, values
         return self._latest[term][1]
 
     @classmethod
     def of(cls, a: Places, b: Places) -> Pairs:
-        same = a.piece[:, None] == b.piece
+        rows, cols = same = _where(a.piece[:, None] == b.piece)
         nodes = np.intersect1d(a.corners[a.shares > 0], b.corners[b.shares > 0])
         left, right = (((p.corners[..., None] == nodes) * p.shares[..., None]).sum(1) for p in (a, b))
-        misled = np.outer(*(np.where(p.piece < 0, RIGID_NUISANCE, 1) for p in (a, b)))
-        return cls(cdist(a.xy, b.xy), same * np.outer(a.bulge, b.bulge), same & (b.piece < 0), left @ right.T, misled)
+        corner = left @ right.T
+        cornered = _where(corner > 0)
+        misled_a, misled_b = (np.where(p.piece < 0, RIGID_NUISANCE, 1) for p in (a, b))
+        chord = a.bulge[rows] * b.bulge[cols]
+        return cls(cdist(a.xy, b.xy), same, chord, b.piece[cols] < 0, cornered, corner[cornered], (misled_a, misled_b))
+
+
+def _where(mask: np.ndarray) -> tuple[np.ndarray, ...]:
+    """As `np.nonzero`, which is ten times as slow in two dimensions."""
+    return np.unravel_index(np.flatnonzero(mask), mask.shape)
 
 
 def matern(distance: np.ndarray, length: float) -> np.ndarray:
-    """Matérn 3/2 correlation."""
+    """Matérn 3/2 correlation: (1 + x) exp(-x), with x = √3 distance / length."""
     x = distance * (np.sqrt(3) / length)
-    return (1 + x) * np.exp(-np.minimum(x, 40))
+    correlation = _decay(x)
+    x += 1
+    correlation *= x
+    return correlation
 
 
 def smooth_matern(distance: np.ndarray, length: float) -> np.ndarray:
-    """Matérn 5/2 correlation. A rubber sheet is smooth, and this carries it further across hidden stretches."""
+    """Matérn 5/2 correlation: (1 + x + x² / 3) exp(-x), with x = √5 distance / length.
+
+    A rubber sheet is smooth, and this carries it further across hidden stretches.
+    """
     x = distance * (np.sqrt(5) / length)
-    return (1 + x + x * x / 3) * np.exp(-np.minimum(x, 40))
+    correlation = x * (1 / 3)
+    correlation += 1
+    correlation *= x
+    correlation += 1
+    correlation *= _decay(x)
+    return correlation
+
+
+def _decay(x: np.ndarray) -> np.ndarray:
+    """exp(-x), kept clear of the subnormal numbers, with which arithmetic is slow."""
+    exponent = np.negative(x)
+    exponent[exponent < -40] = -40
+    return np.exp(exponent, out=exponent)
 
 
 class Kernel(NamedTuple):
@@ -100,12 +135,12 @@ class Kernel(NamedTuple):
 
     def covariance(self, pairs: Pairs, *, apparent: bool = False) -> np.ndarray:
         total = self.broad**2 * pairs.correlation("broad", self.broad_length)
-        total += (self.fine**2 + self.chord**2 * pairs.chord) * pairs.correlation("fine", self.fine_length)
-        total += self.corner**2 * pairs.corner
-        if pairs.group.any():
-            total += self.group**2 * pairs.group
+        fine = pairs.correlation("fine", self.fine_length)
+        total += self.fine**2 * fine
+        total[pairs.same] += self.chord**2 * pairs.chord * fine[pairs.same] + self.group**2 * pairs.group
+        total[pairs.cornered] += self.corner**2 * pairs.corner
         if apparent:
-            total += self.nuisance**2 * pairs.misled * pairs.correlation("nuisance", self.nuisance_length)
+            total += self.nuisance**2 * pairs.correlation("nuisance", self.nuisance_length)
         return total
 
     def variance(self, places: Places) -> np.ndarray:
@@ -114,21 +149,21 @@ class Kernel(NamedTuple):
 
     def gradient(self, pairs: Pairs, weights: np.ndarray) -> np.ndarray:
         """Derivative of ``(weights * apparent covariance).sum()`` by the logarithm of each parameter."""
-        d = pairs.distance
         broad = weights * pairs.correlation("broad", self.broad_length)
         fine = weights * pairs.correlation("fine", self.fine_length)
-        nuisance = weights * pairs.misled * pairs.correlation("nuisance", self.nuisance_length)
-        x = d * (np.sqrt(5) / self.broad_length)
-        y = d * (np.sqrt(3) / self.fine_length)
+        chord = fine[pairs.same] * pairs.chord
+        x = pairs.distance * (np.sqrt(5) / self.broad_length)
+        y = pairs.distance * (np.sqrt(3) / self.fine_length)
+        by_fine_length = y * y / (1 + y)
         return np.array([
             2 * self.broad**2 * broad.sum(),
-            self.broad**2 * np.vdot(broad, x * x * (1 + x) / (3 + 3 * x + x * x)),
+            self.broad**2 * np.vdot(broad, x * x * (1 + x) / (3 + x * (3 + x))),
             2 * self.fine**2 * fine.sum(),
-            np.vdot(fine * (self.fine**2 + self.chord**2 * pairs.chord), y * y / (1 + y)),
-            2 * self.chord**2 * np.vdot(fine, pairs.chord),
-            2 * self.group**2 * weights[pairs.group].sum(),
-            2 * self.corner**2 * np.vdot(weights, pairs.corner),
-            2 * self.nuisance**2 * nuisance.sum(),
+            self.fine**2 * np.vdot(fine, by_fine_length) + self.chord**2 * chord @ by_fine_length[pairs.same],
+            2 * self.chord**2 * chord.sum(),
+            2 * self.group**2 * weights[pairs.same] @ pairs.group,
+            2 * self.corner**2 * weights[pairs.cornered] @ pairs.corner,
+            2 * self.nuisance**2 * np.vdot(weights, pairs.correlation("nuisance", self.nuisance_length)),
             0.0,  # the nuisance's length is never fitted
         ])  # fmt: skip
 

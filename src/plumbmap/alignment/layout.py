@@ -15,7 +15,12 @@ from plumbmap.alignment.paths import Paths
 from plumbmap.alignment.stations import Stations
 from plumbmap.errors import InputError
 
-MAX_STATIONS = 5_000_000
+MAX_STATIONS = 2_000_000
+"""As `load_of` counts them. So many take about 5 GiB."""
+MAX_WHOLE_STATIONS = 300_000
+"""For the methods that hold the evidence of all stations at once: routing streams, and the published ones."""
+RIGID_LOAD = 0.25
+"""What a footprint's station costs in time and memory, beside a line's."""
 VERTEX_SPACING_PX = 4.0
 """The field is evaluated at vertices this far apart."""
 STRAIGHT_PX = 0.05
@@ -67,19 +72,16 @@ class Layout:
         reach = ground.buffer(FADE[1] * max_shift + 2 * spacing)
         shapely.prepare(reach)
         near = shapely.intersects(reach, pixels)
-        if (count := shapely.length(pixels[near]).sum() / spacing) > MAX_STATIONS:
-            raise InputError(
-                f"The labels would need {count:,.0f} stations; the limit is {MAX_STATIONS:,}. "
-                "Refine a part at a time, or raise --spacing."
-            )
         tolerance = float(np.clip(JUNCTION_M / pixel_size if pixel_size else 0, *JUNCTION_PX))
         paths = Paths.of(pixels, given)
         angular, group = rigid_groups(paths, shape, pixel_size or 1.0, tolerance)
         group = group[paths.part]
-        paths = _only_where(paths.snapped(tolerance).noded(tolerance), paths, group < 0)
+        require_few_enough(load_of(paths.length / spacing, group)[near[paths.row]].sum(), MAX_STATIONS)
+        if (group < 0).any():
+            paths = _only_where(paths.snapped(tolerance).noded(tolerance, group < 0), paths, group < 0)
         bends = ~angular[paths.part] & ~roles.locked[paths.row] & near[paths.row]
         wanted = bends[paths.path[paths.segments]]
-        wanted[wanted] = shapely.intersects(reach, paths.segment_lines(paths.xy, paths.segments[wanted]))
+        wanted[wanted] = paths.meeting(reach, paths.segments[wanted])
         # A border shared with a path that keeps its vertices must stay straight, or the two would part.
         ends = np.sort(np.stack([paths.node[paths.segments], paths.node[paths.segments + 1]], 1), axis=1)
         edge = ends[:, 0] * len(paths.xy) + ends[:, 1]
@@ -91,6 +93,10 @@ class Layout:
     @property
     def paths(self) -> Paths:
         return self.stations.paths
+
+    def afresh(self) -> Layout:
+        """The same, without what has been computed about it and kept."""
+        return replace(self, stations=replace(self.stations, paths=replace(self.paths)))
 
     @cached_property
     def visible(self) -> np.ndarray:
@@ -125,6 +131,18 @@ class Layout:
         return of_node[self.paths.node]
 
     @cached_property
+    def distinct_vertices(self) -> tuple[np.ndarray, np.ndarray]:
+        """One vertex of each node or rigid group, since all of those move alike; and which stands for each vertex."""
+        mover = np.where(self.vertex_group >= 0, -1 - self.vertex_group, self.paths.node)
+        return np.unique(mover, return_index=True, return_inverse=True)[1:]
+
+    def placed(self, xy: np.ndarray, group: np.ndarray) -> np.ndarray:
+        """Points of the labels, with those of each rigid ``group`` at its centre."""
+        xy = xy.copy()
+        xy[group >= 0] = self.centres[group[group >= 0]]
+        return xy
+
+    @cached_property
     def vertex_places(self) -> Places:
         paths = self.paths
         return self._places(paths.xy, paths.arc, paths.path, self.vertex_group)
@@ -152,9 +170,8 @@ class Layout:
         bulge = np.minimum(4 * before * after / length / SPARSE_PX, 1) * loose
         along = np.stack([1 - before / length, before / length], axis=1)
         shares = along * self._sparseness[corners[ends]] * loose[:, None]
-        xy = xy.copy()
-        xy[rigid] = self.centres[group[rigid]]
-        return Places(xy, np.where(rigid, -1 - group, chord), bulge, paths.node[corners[ends]], shares)
+        piece = np.where(rigid, -1 - group, chord)
+        return Places(self.placed(xy, group), piece, bulge, paths.node[corners[ends]], shares)
 
     @cached_property
     def _sparseness(self) -> np.ndarray:
@@ -177,7 +194,7 @@ class Layout:
 
     @cached_property
     def _fade(self) -> np.ndarray:
-        xy = self.vertex_places.xy
+        xy = self.placed(self.paths.xy, self.vertex_group)
         off = ~shapely.intersects_xy(self.ground, xy)
         distance = np.zeros(len(xy))
         distance[off] = shapely.distance(self.ground, shapely.points(xy[off])) / self.max_shift
@@ -202,6 +219,17 @@ class Layout:
     def fixed(self) -> np.ndarray:
         """Vertices that cannot move at all."""
         return (self._distance_to_pins == 0) | (self._fade == 0)
+
+
+def load_of(stations: np.ndarray | float, group: np.ndarray) -> np.ndarray:
+    """So many stations in these rigid groups, or in none, cost as much as this many stations of line."""
+    return stations * np.where(group >= 0, np.float32(RIGID_LOAD), np.float32(1))
+
+
+def require_few_enough(count: float, limit: int, remedy: str = "Refine a part at a time, or raise --spacing.") -> None:
+    """Refuse more stations than a laptop's memory holds."""
+    if count > limit:
+        raise InputError(f"The labels would need {count:,.0f} stations; the limit is {limit:,}. {remedy}")
 
 
 def smoothstep(x: np.ndarray) -> np.ndarray:

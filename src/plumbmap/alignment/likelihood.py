@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 PROFILE_STEP_PX = 0.5
 RIM_PX = 2.0
@@ -31,11 +31,6 @@ def sample(image: np.ndarray, xy: np.ndarray) -> np.ndarray:
     return ndimage.map_coordinates(image, [xy[..., 1] - 0.5, xy[..., 0] - 0.5], order=1, cval=np.nan)
 
 
-def across(image: np.ndarray, points: np.ndarray, normals: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """The image's mean over each stretch of ``points`` (station, point, 2), moved ``steps`` along its normal."""
-    return sample(image, points[:, :, None] + steps[:, None] * normals[:, None, None]).mean(axis=1)
-
-
 def ratios(scores: np.ndarray) -> np.ndarray:
     """From log scores on the last axis, likelihoods whose mean is 1. No data gives 1."""
     seen = np.isfinite(scores)
@@ -52,8 +47,10 @@ class ProfileModel(NamedTuple):
 
     def likelihood(self, profiles: np.ndarray) -> np.ndarray:
         """Ratios against 'nothing to see here': hidden + (1 - hidden) q / mean(q), with q = profile ^ sharpness."""
-        q = profiles ** np.float32(self.sharpness)
-        return self.hidden + (1 - self.hidden) * q / q.mean(-1, keepdims=True)
+        q = profiles.copy() if self.sharpness == 1 else profiles ** np.float32(self.sharpness)
+        q *= (1 - self.hidden) / q.mean(-1, keepdims=True)
+        q += self.hidden
+        return q
 
     @classmethod
     def fit(cls, profiles: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> ProfileModel:
@@ -80,22 +77,8 @@ def bell(mean: np.ndarray, variance: np.ndarray, count: int, step: float) -> np.
     steps = centred(count, step)
     mean = np.clip(mean, steps[0], steps[-1])
     variance = np.maximum(variance, 0.6 * step**2)  # a narrower bell would fall between samples
-    exponent = (steps - mean[:, None]) ** 2 / variance[:, None]
-    return np.exp(-np.minimum(exponent, 120) / 2)
-
-
-def translations(image: np.ndarray, points: np.ndarray, weights: np.ndarray, reach: int) -> np.ndarray:
-    """The weighted sum of the image at ``points`` under each whole-pixel translation, as (row, col)."""
-    corner = np.floor(points.min(0) - 0.5).astype(int)
-    local = points - 0.5 - corner
-    cell = np.floor(local).astype(int)
-    fraction = local % 1
-    stencil = np.zeros(cell.max(0)[::-1] + 2, np.float32)
-    for right, down in np.ndindex(2, 2):
-        share = np.abs(1 - right - fraction[:, 0]) * np.abs(1 - down - fraction[:, 1])
-        np.add.at(stencil, (cell[:, 1] + down, cell[:, 0] + right), share * weights)
-    rows, cols = (np.arange(n + 2 * reach) + at - reach for n, at in zip(stencil.shape, corner[::-1]))
-    part = image.take(rows, 0, mode="clip").take(cols, 1, mode="clip")
-    seen = np.isfinite(part)
-    part = np.where(seen, part - (part[seen].mean() if seen.any() else 0), 0)
-    return signal.fftconvolve(part, stencil[::-1, ::-1], "valid")
+    exponent = steps - mean[:, None]
+    exponent *= exponent
+    exponent *= -0.5 / variance[:, None]
+    exponent[exponent < -60] = -60
+    return np.exp(exponent, out=exponent)

@@ -10,6 +10,7 @@ import shapely
 
 from plumbmap.alignment.layout import Layout
 from plumbmap.geometry.links import components
+from plumbmap.geometry.shapes import valid
 
 PUSHES = 10
 JOINS = 30
@@ -80,7 +81,7 @@ class Bodies:
 
     def _polygons(self, xy: np.ndarray) -> np.ndarray:
         paths = self.layout.paths
-        return shapely.make_valid(paths.parts(xy)[paths.part_dimension == 2])
+        return valid(paths.parts(xy)[paths.part_dimension == 2])
 
     def overlapping(self, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The moved polygons, and the pairs of them that newly overlap and could part."""
@@ -119,10 +120,10 @@ class Bodies:
 
 
 def new_overlaps(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Pairs of polygons that share more ground than they did."""
-    after = shapely.make_valid(after)
-    pairs = shapely.STRtree(after).query(after, "intersects")
-    a, b = pairs = pairs[:, pairs[0] < pairs[1]]
+    """Pairs of valid polygons that share more ground than they did."""
+    pairs = shapely.STRtree(after).query(after)
+    pairs = pairs[:, pairs[0] < pairs[1]]
+    a, b = pairs = pairs[:, shapely.intersects(*after[pairs])]
     was, now = (shapely.area(shapely.intersection(shapes[a], shapes[b])) for shapes in (before, after))
     smaller = np.minimum(shapely.area(before[a]), shapely.area(before[b]))
     return pairs[:, (now > was + OVERLAP_PX2) & (was <= ALREADY_OVERLAPPING * smaller)]

@@ -13,12 +13,14 @@ from plumbmap.geometry.links import components
 from plumbmap.geometry.measures import with_measures
 from plumbmap.geometry.shapes import expand, only, simple_parts
 
+SEGMENTS_AT_ONCE = 20_000
+
 
 def _paths_of(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points and lines, then rings; and the part of each."""
+    """The number of vertices of the points and lines, and then of the rings; and the part of each."""
     plain = np.flatnonzero(shapely.get_dimensions(parts) < 2)
     rings, ring_part = shapely.get_rings(parts, return_index=True)
-    return np.concatenate([parts[plain], rings]), np.concatenate([plain, ring_part])
+    return shapely.get_num_coordinates(np.concatenate([parts[plain], rings])), np.concatenate([plain, ring_part])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +45,12 @@ class Paths:
         """From the same features in pixels and in their own CRS. Those that are None in pixels are left out."""
         parts, rows = simple_parts(pixels)
         dimension = shapely.get_dimensions(parts)
-        paths, part = _paths_of(parts)
-        own, _ = _paths_of(simple_parts(only(given, ~shapely.is_missing(pixels)))[0])
-        xy, path = shapely.get_coordinates(paths, return_index=True)
-        coordinates = shapely.get_coordinates(own, include_z=True, include_m=True)
+        counts, part = _paths_of(parts)
+        order = np.argsort(dimension == 2, kind="stable")
+        own = simple_parts(only(given, ~shapely.is_missing(pixels)))[0]
+        xy = shapely.get_coordinates(parts[order])
+        coordinates = shapely.get_coordinates(own[order], include_z=True, include_m=True)
+        path = np.repeat(np.arange(len(counts)), counts)
         return cls(xy, coordinates, np.zeros(len(xy), bool), path, part, rows, dimension)
 
     def only(self, kept: np.ndarray) -> Paths:
@@ -130,20 +134,37 @@ class Paths:
         """The nodes that may lie on another path: the ends of lines, and every vertex of a ring."""
         return np.unique(self.node[np.concatenate([self.first, self.last, np.flatnonzero(self.is_ring[self.path])])])
 
-    def noded(self, tolerance: float) -> Paths:
-        """With a vertex wherever another path's end or corner lies on a segment, so that the two can share it."""
+    def noded(self, tolerance: float, wanted: np.ndarray | None = None) -> Paths:
+        """With a vertex wherever another path's end or corner lies on a segment, so that the two can share it.
+
+        Only the paths that are ``wanted`` gain any.
+        """
         joints = self._joints()
-        lines = self.segment_lines(self.xy, self.segments)
-        points = shapely.points(self.xy[joints])
-        which, hit = shapely.STRtree(lines).query(points, "dwithin", tolerance)
+        segments = self.segments if wanted is None else self.segments[wanted[self.path[self.segments]]]
+        which, segment, distance = self._near(self.xy[joints], segments, tolerance)
         vertex = joints[which]
-        segment = self.segments[hit]
         before, after = (np.linalg.norm(self.xy[vertex] - self.xy[segment + i], axis=1) for i in (0, 1))
         inside = np.minimum(before, after) > tolerance
         # A path that merely comes close to its own end must not be closed into a loop.
         own = np.isin(self.path[segment] * len(self.xy) + vertex, self.path * len(self.xy) + self.node)
-        inside &= ~own | (shapely.distance(points[which], lines[hit]) < 1e-8)
+        inside &= ~own | (distance < 1e-8)
         return self._inserted(segment[inside], before[inside] / (before + after)[inside], vertex[inside])
+
+    def meeting(self, ground: shapely.Geometry, segments: np.ndarray) -> np.ndarray:
+        """Whether each of ``segments`` meets the ground. Most start on it, and need no line to be built."""
+        meets = shapely.intersects_xy(ground, self.xy[segments])
+        meets[~meets] = shapely.intersects(ground, self.segment_lines(self.xy, segments[~meets]))
+        return meets
+
+    def _near(self, points: np.ndarray, segments: np.ndarray, tolerance: float) -> tuple[np.ndarray, ...]:
+        """The pairs of a point and one of ``segments`` that lie within the tolerance, and their distances."""
+        tree = shapely.STRtree(shapely.points(points))
+        found = []
+        for own in np.array_split(segments, len(segments) // SEGMENTS_AT_ONCE + 1):
+            lines = self.segment_lines(self.xy, own)
+            line, point = tree.query(lines, "dwithin", tolerance)
+            found.append((point, own[line], shapely.distance(tree.geometries[point], lines[line])))
+        return tuple(map(np.concatenate, zip(*found)))
 
     def densified(self, wanted: np.ndarray, spacing: float) -> Paths:
         """With the ``wanted`` segments cut evenly, the same from either end, into pieces of at most ``spacing``."""
@@ -187,7 +208,8 @@ class Paths:
 
         Rows that have no path keep their geometry.
         """
-        out = self._features(coordinates[:, :3], like)
+        is_flat = np.isnan(coordinates[:, 2:3]).all()
+        out = self._features(coordinates[:, : 2 if is_flat else 3], like)
         if coordinates.shape[1] == 4 and np.isfinite(coordinates[:, 3]).any():
             rows = np.unique(self.row[self.path[np.isfinite(coordinates[:, 3])]])
             out[rows] = with_measures(out[rows], self._features(coordinates[:, [0, 1, 3]], like)[rows])

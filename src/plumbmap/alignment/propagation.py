@@ -15,6 +15,7 @@ import numpy as np
 
 from plumbmap.alignment.displacement import BLIND, Displacement, Sites
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell, centred
+from plumbmap.alignment.solving import each
 
 DAMPING = 0.6
 """The share of a site's update that is taken. All sites change at once, and full steps would oscillate."""
@@ -22,7 +23,7 @@ ANCHOR_PRECISION = 4.0
 """Per square pixel: a label that is known to be right is good to half a pixel."""
 LEAST_VARIANCE = 0.02
 """Square pixels: that of a likelihood whose whole weight is in one step of a profile."""
-STATIONS_AT_ONCE = 20_000
+STATIONS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Likelihoods:
         """The site of each station, given its cavity."""
         count = len(self.profiles)
         chunks = np.array_split(np.arange(count), count // STATIONS_AT_ONCE + 1)
-        parts = [matched(self.profiles[own], mean[own], variance[own], PROFILE_STEP_PX) for own in chunks]
+        parts = list(each(lambda own: matched(self.profiles[own], mean[own], variance[own], PROFILE_STEP_PX), chunks))
         marginals = self._marginals(mean[count:], variance[count:])
         parts.append(matched(marginals, mean[count:], variance[count:], 1.0))
         return Sites(*map(np.concatenate, zip(*parts)))
@@ -59,8 +60,8 @@ class Likelihoods:
         """Each surface along x, summed over the cavity of y; and the other way round."""
         cavity = bell(mean, variance, self.surfaces.shape[1], 1.0).astype(np.float32)
         cavity /= cavity.sum(1, keepdims=True)
-        along_x = np.einsum("gyx,gy->gx", self.surfaces, cavity[1::2])
-        along_y = np.einsum("gyx,gx->gy", self.surfaces, cavity[::2])
+        along_x = (cavity[1::2, None] @ self.surfaces)[:, 0]
+        along_y = (self.surfaces @ cavity[::2, :, None])[..., 0]
         return np.stack([along_x, along_y], 1).reshape(cavity.shape)
 
 

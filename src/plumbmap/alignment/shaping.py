@@ -26,20 +26,36 @@ SHARP_TURN = np.radians(25)
 """A vertex that turns more than this is a corner, and no end slides past it."""
 
 
-def without_sliding(state: State, shift: np.ndarray) -> np.ndarray:
+def slide_sigma(state: State) -> np.ndarray:
+    """For each vertex that is a loose end, the field's standard deviation along its line; 0 for the others."""
+    assert state.field
+    layout = state.observers.layout
+    ends = _loose_ends(layout)
+    sigma = np.zeros(len(layout.paths.xy))
+    if len(ends):
+        sigma[ends] = state.field.sigma(layout.vertex_places[ends], tangents_of(layout.paths, state.estimate.xy)[ends])
+    return sigma
+
+
+def _loose_ends(layout: Layout) -> np.ndarray:
+    paths = layout.paths
+    ends = np.concatenate([paths.first, paths.last])
+    ends = ends[(layout.vertex_group[ends] < 0) & ~layout.follows[paths.path[ends]]]
+    return ends[paths.degree[ends] == 1] if len(ends) else ends
+
+
+def without_sliding(layout: Layout, shift: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     """Loose ends move along their line only as far as other lines show that the ground there is off that way.
 
-    A line says nothing about where it ends, and its own bends say too little.
+    A line says nothing about where it ends, and its own bends say too little. ``sigma`` is from `slide_sigma`.
     """
-    layout = state.observers.layout
     paths = layout.paths
-    assert state.field
-    ends = np.concatenate([paths.first, paths.last])
-    ends = ends[(paths.degree[ends] == 1) & (layout.vertex_group[ends] < 0) & ~layout.follows[paths.path[ends]]]
+    ends = _loose_ends(layout)
+    if not len(ends):
+        return shift[paths.node]
     tangents = tangents_of(paths, paths.xy + shift)
     slide = (shift[ends] * tangents[ends]).sum(1)
-    sigma = state.field.sigma(layout.vertex_places[ends], tangents[ends])
-    unknown = (np.abs(slide) < KNOWN_SLIDE_SIGMAS * sigma) | _is_one_line(layout)
+    unknown = (np.abs(slide) < KNOWN_SLIDE_SIGMAS * sigma[ends]) | _is_one_line(layout)
     xy = paths.xy + shift
     stops = (paths.degree != 2) | (layout.vertex_group >= 0) | layout.fixed | _sharp(paths)
     for end, back in zip(ends[unknown], -slide[unknown]):
@@ -94,6 +110,8 @@ def with_fewest_vertices(estimate: Estimate, sigmas: float = TOLERANCE_SIGMAS) -
     """
     layout = estimate.layout
     paths = layout.paths
+    if (layout.vertex_group >= 0).all() and not paths.added.any():
+        return estimate.shift[paths.node], ~paths.added
     sigma = layout.stations.on_vertices(estimate.sigma, estimate.unseen_sigma)
     tolerance = np.maximum(sigmas * sigma, LEAST_TOLERANCE_PX)
     normals = tangents_of(paths, estimate.xy)[:, ::-1] * (-1, 1)

@@ -8,9 +8,11 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import Evidence, State, conditioned, started_at
-from plumbmap.alignment.kernel import Correction, Hyperprior
+from plumbmap.alignment.fitting import State, conditioned, started_at
+from plumbmap.alignment.kernel import CORRECTIONS, Correction, Hyperprior
 from plumbmap.alignment.layout import taper
+from plumbmap.alignment.observers import Evidence
+from plumbmap.alignment.refitting import refitted
 
 PROOF = 3.0
 """The log Bayes factor that a richer correction must gain: odds of 20 to 1."""
@@ -24,11 +26,13 @@ MISPLACED_OVER_PX = 20.0
 
 
 def supported(state: State) -> Correction:
-    """By the marginal likelihood of the sites under each kind of kernel."""
+    """By the marginal likelihood of the sites under each kind of kernel; no simpler than the precedent."""
     assert state.field
-    corrections: tuple[Correction, ...] = ("shift", "sheet", "detail")
+    corrections = CORRECTIONS[CORRECTIONS.index(state.precedent.correction if state.precedent else "shift") :]
+    if len(corrections) == 1:
+        return corrections[0]
     max_shift = state.observers.layout.max_shift
-    scores = [state.field.refitted(Hyperprior.of(max_shift, state.nuisance, name))[1] for name in corrections]
+    scores = [refitted(state.field, Hyperprior.of(max_shift, state.nuisance, name))[1] for name in corrections]
     return corrections[int(np.argmax(np.array(scores) - PROOF * np.arange(len(scores))))]
 
 

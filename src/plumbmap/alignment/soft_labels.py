@@ -9,11 +9,20 @@ from plumbmap.grid import Window
 
 PIXEL_SIGMA = 0.35
 """A pixel's own extent, which blurs even a certain label."""
+SURE_SIGMAS = 5
 
 
 def within(distance: np.ndarray, half_width: np.ndarray | float, sigma: np.ndarray) -> np.ndarray:
     """Eq. 6: the chance that a point ``distance`` from the expected line lies in the buffered true line."""
-    return special.ndtr((half_width - distance) / sigma) - special.ndtr((-half_width - distance) / sigma)
+    return below((half_width - distance) / sigma) - below((-half_width - distance) / sigma)
+
+
+def below(sigmas: np.ndarray) -> np.ndarray:
+    """The normal distribution function. It is slow, and for most pixels it is plainly 0 or 1."""
+    chance = (sigmas > 0).astype(sigmas.dtype)
+    unsure = np.abs(sigmas) < SURE_SIGMAS
+    chance[unsure] = special.ndtr(sigmas[unsure])
+    return chance
 
 
 def nearest(points: np.ndarray, tangents: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:

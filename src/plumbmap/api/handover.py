@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 
 from plumbmap.editing import seams
@@ -16,6 +16,7 @@ from plumbmap.editing.corrected import FILE, Corrected
 from plumbmap.editing.pairs import Pairs
 from plumbmap.editing.stale import stale_fields
 from plumbmap.errors import InputError
+from plumbmap.io import packed
 from plumbmap.io.vectors import crs_of, geometries, write_layer
 from plumbmap.io.vectors.delivery import Delivery
 from plumbmap.report import styles
@@ -23,6 +24,7 @@ from plumbmap.report.backdrop import Backdrop
 from plumbmap.report.review import PAGE, write_review
 from plumbmap.runs.folder import RunFolder
 from plumbmap.runs.result import Result
+from plumbmap.scenes.scene import Scene
 from plumbmap.settings import Settings, Vectors
 
 if TYPE_CHECKING:
@@ -41,6 +43,26 @@ def open_run(run: str | Path | Result) -> Result:
     if isinstance(run, Result):
         return run
     return Result.open(Path(run).parent if Path(run).is_file() else run)
+
+
+class Draft(NamedTuple):
+    """What the files of `refine` are made from. It holds nothing of the fit, whose memory can then go."""
+
+    corrected: Corrected
+    before: np.ndarray
+    """The labels at their old places, with the vertices that the result has."""
+    scene: Scene
+
+    @classmethod
+    def of(cls, outcome: Outcome, layers: Mapping[str, pd.DataFrame], summary: Mapping[str, Any], label: str) -> Draft:
+        """From the layers and the summary of a run that messages call ``label``."""
+        plan = outcome.plan
+        footprint = shapely.segmentize(plan.scene.outline, max(plan.scene.grid.shape) / FOOTPRINT_STEPS)
+        summary = {**summary, "one_shift": plan.settings.shape == "shift"}
+        corrected = Corrected(layers, summary, label).having(
+            band=layers["band"].assign(reason=outcome.reasons), footprint=outcome.frame(np.array([footprint]))
+        )
+        return cls(corrected, _before(outcome), plan.original)
 
 
 @dataclass(frozen=True)
@@ -68,26 +90,24 @@ class Handover:
         """The files that `write` may make."""
         return [FILE, PAGE, *self.delivery.outputs("refined")]
 
-    def write_outcome(
-        self, run: RunFolder, outcome: Outcome, layers: Mapping[str, gpd.GeoDataFrame], summary: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        """As `write`, for the layers and the summary of a run of `refine`."""
-        plan = outcome.plan
-        footprint = shapely.segmentize(plan.scene.outline, max(plan.scene.grid.shape) / FOOTPRINT_STEPS)
-        summary = {**summary, "one_shift": plan.settings.shape == "shift"}
-        corrected = Corrected(layers, summary, run.folder.resolve().name).having(
-            band=layers["band"].assign(reason=outcome.reasons), footprint=outcome.frame(np.array([footprint]))
-        )
-        corrected = corrected.linked(Pairs.in_order(corrected.plane, _before(outcome), corrected.shapes("refined")))
+    def write_refined(self, run: RunFolder, settings: Settings, draft: Draft) -> dict[str, Any]:
+        """As `write`, for a run of `refine`."""
+        corrected = draft.corrected
+        corrected = corrected.linked(Pairs.in_order(corrected.plane, draft.before, corrected.shapes("refined")))
         if self.neighbours:
             corrected = seams.joined(corrected, self.neighbours)
-        return self.write(run, plan.settings, corrected, Backdrop.of_scene(plan.original, corrected))
+        return self.write(run, settings, corrected, Backdrop.of_scene(draft.scene, corrected))
 
     def write(self, run: RunFolder, settings: Settings, corrected: Corrected, backdrop: Backdrop) -> dict[str, Any]:
         """Write the files, and return the run's summary."""
         path = run.files / FILE
+        crs = corrected.refined.crs
+        write_layer(corrected.refined, path, "refined")
         for name, layer in corrected.layers.items():
-            write_layer(layer, path, name, kind="LineString" if name == "links" else None)
+            if name in packed.KINDS:
+                packed.write_packed(layer, path, name, crs and crs.to_wkt())
+            elif name != "refined":
+                write_layer(layer, path, name)
         shapes = corrected.shapes("refined")
         names = corrected.summary["fields"]
         every_style = styles.refined_styles(shapely.get_dimensions(shapes), names["status"])
@@ -100,7 +120,6 @@ class Handover:
 
 
 def _before(outcome: Outcome) -> np.ndarray:
-    """The labels at their old places, with the vertices that the result has."""
     paths = outcome.plan.layout.paths
     kept = outcome.estimate.kept
     given = geometries(outcome.plan.frame)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -12,7 +13,7 @@ import shapely
 
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.api.arguments import Image, ModelSource
-from plumbmap.api.handover import Handover, Runs
+from plumbmap.api.handover import Draft, Handover, Runs
 from plumbmap.api.keywords import keywords
 from plumbmap.api.options import RefineOptions
 from plumbmap.api.results import RefineResult
@@ -31,6 +32,7 @@ from plumbmap.progress import log
 from plumbmap.refinement import measure
 from plumbmap.refinement.features import make_plan
 from plumbmap.refinement.fields import without_our_fields
+from plumbmap.refinement.memory import release_freed_memory
 from plumbmap.refinement.outcome import Outcome
 from plumbmap.refinement.plan import Plan
 from plumbmap.refinement.streams.method import FLOW
@@ -109,7 +111,7 @@ def refine(
             plan.pixel_size, unit, chosen.max_shift, unit, len(plan.layout.stations),
         )  # fmt: skip
         with run.timed("rounds"):
-            estimate = method.run(lambda estimate: watch(Outcome.of(plan, estimate).shapes) if watch else None)
+            estimate = method.run(partial(_show, plan, watch))
         if not method.learnt:
             warn(
                 "The run learnt nothing: %s. They stay where they were, with wide bands. Check that the image shows "
@@ -121,6 +123,7 @@ def refine(
             trained, held_out = method.model(estimate, half_width)
             trained.save(run.files / "model.safetensors")
         with run.timed("writing"):
+            release_freed_memory()
             outcome = Outcome.of(plan, estimate, measured)
             layers, names = outcome.layers()
             if chosen.trace:
@@ -140,8 +143,16 @@ def refine(
                 "held_out": held_out,
                 "rounds": method.history,
             }
-            summary = handover.write_outcome(run, outcome, layers, summary)
+            draft = Draft.of(outcome, layers, summary, run.folder.resolve().name)
+            del plan, method, estimate, outcome  # a county's fit is as large as all that is still to be written
+            release_freed_memory()
+            summary = handover.write_refined(run, chosen, draft)
         return RefineResult(*run.finish(chosen, summary))
+
+
+def _show(plan: Plan, watch: Callable[[np.ndarray], None] | None, estimate: Estimate) -> None:
+    if watch:
+        watch(Outcome.of(plan, estimate).shapes)
 
 
 def _half_widths(plan: Plan, estimate: Estimate, learnt: bool) -> tuple[np.ndarray, np.ndarray | None]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 from scipy.spatial import cKDTree
 
@@ -18,6 +19,7 @@ from plumbmap.editing import first_format
 from plumbmap.editing.pairs import Pairs
 from plumbmap.editing.plane import Plane
 from plumbmap.errors import InputError
+from plumbmap.io import packed
 from plumbmap.io.vectors import geometries, layers_of, read_vectors
 from plumbmap.runs.record import Record
 
@@ -31,9 +33,12 @@ STATION_REACH_PX = 64
 
 @dataclass(frozen=True, eq=False)
 class Corrected:
-    """The layers of a run by name, and its summary. Messages call it ``label``."""
+    """The layers of a run by name, and its summary. Messages call it ``label``.
 
-    layers: Mapping[str, gpd.GeoDataFrame]
+    The layers that `packed.KINDS` names are packed tables, and the others are GeoDataFrames.
+    """
+
+    layers: Mapping[str, pd.DataFrame]
     summary: Mapping[str, Any]
     label: str
 
@@ -43,7 +48,9 @@ class Corrected:
         if record["command"] not in COMMANDS:
             raise InputError(f"{folder} comes from {record['command']}. Give the folder of a run of refine or review.")
         path = folder / FILE
-        layers = {name: read_vectors(path, name) for name in layers_of(path)}
+        layers = {
+            name: (packed.read_packed if name in packed.KINDS else read_vectors)(path, name) for name in layers_of(path)
+        }
         count = record["summary"]["features"]
         for name in ("original", "refined", "band"):
             if name not in layers or len(layers[name]) != count:
@@ -59,22 +66,28 @@ class Corrected:
             corrected = corrected.linked(pairs)
         return corrected
 
-    def having(self, **layers: gpd.GeoDataFrame) -> Corrected:
+    def having(self, **layers: pd.DataFrame) -> Corrected:
         """With these layers added or replaced."""
         return replace(self, layers={**self.layers, **layers})
 
     def linked(self, pairs: Pairs) -> Corrected:
         """With the layer ``links`` made from ``pairs``."""
-        lines, rows = pairs.links()
-        return self.having(links=self.frame(lines, feature=rows + 1))
+        ends, rows = pairs.links()
+        return self.having(links=packed.packed(packed.in_parts(shapely.linestrings, ends), feature=rows + 1))
+
+    @property
+    def link_ends(self) -> np.ndarray:
+        """The start and then the end of each link, in the labels' CRS."""
+        return packed.coordinates(self.layers["links"])
 
     def frame(self, shapes: np.ndarray, **columns: Any) -> gpd.GeoDataFrame:
         """A layer in the labels' CRS."""
         return gpd.GeoDataFrame(columns, geometry=gpd.array.from_shapely(shapes), crs=self.refined.crs)
 
-    def shapes(self, layer: str) -> np.ndarray:
-        """A new array of a layer's geometries."""
-        return geometries(self.layers[layer])
+    def shapes(self, layer: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """A new array of a layer's geometries, or of those of some rows."""
+        table = self.layers[layer].iloc[rows]
+        return packed.unpacked(table) if layer in packed.KINDS else geometries(table)
 
     @property
     def refined(self) -> gpd.GeoDataFrame:
@@ -113,7 +126,7 @@ class Corrected:
     @cached_property
     def stations_px(self) -> np.ndarray:
         """The stations' new places."""
-        return self.plane.pixels(shapely.get_coordinates(self.shapes("stations")))
+        return self.plane.pixels(packed.coordinates(self.layers["stations"]))
 
     @property
     def seen(self) -> np.ndarray:
@@ -125,11 +138,12 @@ class Corrected:
         stations = self.layers["stations"]
         # The row is a third coordinate, which puts other rows' stations out of reach.
         apart = 2 * STATION_REACH_PX
-        tree = cKDTree(np.column_stack([self.stations_px, apart * (stations["feature"].to_numpy(int) - 1)]))
+        own = np.flatnonzero(np.isin(stations["feature"].to_numpy(int), rows + 1))
+        tree = cKDTree(np.column_stack([self.stations_px[own], apart * (stations["feature"].to_numpy(int)[own] - 1)]))
         distance, nearest = tree.query(np.column_stack([xy, apart * rows]), distance_upper_bound=STATION_REACH_PX)
         found = np.isfinite(distance)
         values = default.astype(float)
-        values[found] = stations[field].to_numpy()[nearest[found]]
+        values[found] = stations[field].to_numpy()[own[nearest[found]]]
         return values
 
     @cached_property
@@ -141,12 +155,12 @@ class Corrected:
         """The original features and these, row for row. A row that has lost its shape counts as unmoved."""
         original = self.shapes("original")
         lost = shapely.get_num_coordinates(shapes) == 0
-        return Pairs.by_links(self.plane, original, np.where(lost, original, shapes), self.shapes("links"))
+        return Pairs.by_links(self.plane, original, np.where(lost, original, shapes), self.link_ends)
 
     def _ground_seen(self) -> gpd.GeoDataFrame:
         """0.1.0 did not record the image's outline. It lay around the stations with evidence."""
-        stations = self.layers["stations"]
-        plane = Plane.over(stations[:1], self.summary["chosen"]["pixel_size"], self.label)
-        xy = plane.pixels(shapely.get_coordinates(geometries(stations)))
+        first = self.frame(self.shapes("stations", slice(1)))
+        plane = Plane.over(first, self.summary["chosen"]["pixel_size"], self.label)
+        xy = plane.pixels(packed.coordinates(self.layers["stations"]))
         hull = shapely.multipoints(xy[self.seen] if self.seen.any() else xy).convex_hull
         return self.frame(shapely.transform([hull.buffer(first_format.SPACING_PX)], plane.coordinates))

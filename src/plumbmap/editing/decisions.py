@@ -192,7 +192,7 @@ def _edited_in_place(corrected: Corrected) -> np.ndarray:
     """Rows of the run's own file with a vertex that no link leads to, and that is not on the original either."""
     plane = corrected.plane
     paths = plane.paths(corrected.shapes("refined"))
-    unlinked = (origins_of(paths.xy, plane, corrected.shapes("links")) == paths.xy).all(1)
+    unlinked = (origins_of(paths.xy, plane, corrected.link_ends) == paths.xy).all(1)
     rows = paths.row[paths.path[unlinked]]
     original = plane.shapes(corrected.shapes("original"))
     strays = ~shapely.dwithin(outlines(original)[rows], shapely.points(paths.xy[unlinked]), 2 * plane.tolerance)

@@ -46,7 +46,7 @@ class Pairs:
 
     @classmethod
     def by_links(cls, plane: Plane, before: np.ndarray, after: np.ndarray, links: np.ndarray) -> Pairs:
-        """Pair row-for-row shapes, which may have been edited since the ``links`` were made."""
+        """Pair row-for-row shapes, which may have been edited since the ``links`` (their ends) were made."""
         old = plane.paths(before)
         new = plane.paths(after)
         partner = _partners(old, new)
@@ -86,14 +86,14 @@ class Pairs:
         return Pairs(self.plane, replace(kept, path=path, part=paths.part[own], **structure))
 
     def links(self) -> tuple[np.ndarray, np.ndarray]:
-        """A line from the old to the new place of each node that moved, and a row that has the node."""
+        """The old and the new place of each node that moved, as (node, 2, 2), and a row that has the node."""
         moved = np.flatnonzero(self.shift.any(1))
         both = np.column_stack([self.old, self.new])[moved].round(6)
         vertices = np.sort(moved[np.unique(both, axis=0, return_index=True)[1]])
         ends = self.paths.given[vertices, :2]
         starts = self.plane.coordinates(self.old[vertices])
         starts[:, 0] = nearest_turn(starts[:, 0], ends[:, 0], x_period(self.plane.grid.crs))
-        return shapely.linestrings(np.stack([starts, ends], axis=1)), self.row[vertices]
+        return np.stack([starts, ends], axis=1), self.row[vertices]
 
     def carried(self, points: np.ndarray, source: np.ndarray, target: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Points on the chosen ``rows`` as they lie at ``source``, at the same places as they lie at ``target``."""
@@ -107,7 +107,7 @@ class Pairs:
 
 def origins_of(xy: np.ndarray, plane: Plane, links: np.ndarray) -> np.ndarray:
     """The start of the link that ends at each point; or the point itself, where none does."""
-    starts, ends = plane.pixels(shapely.get_coordinates(links)).reshape(-1, 2, 2).transpose(1, 0, 2)
+    starts, ends = plane.pixels(links).reshape(-1, 2, 2).transpose(1, 0, 2)
     distance, link = cKDTree(ends).query(xy, distance_upper_bound=STILL_PX)
     linked = np.isfinite(distance)
     origins = xy.copy()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import geopandas as gpd
@@ -62,7 +62,8 @@ class Plane:
 
     def paths(self, shapes: np.ndarray) -> Paths:
         """The paths of shapes in the labels' CRS."""
-        return Paths.of(self.shapes(shapes), shapes)
+        paths = Paths.of(shapes, shapes)
+        return replace(paths, xy=self.pixels(paths.xy))
 
     def coordinates(self, xy: np.ndarray) -> np.ndarray:
         """Pixels in the labels' CRS."""

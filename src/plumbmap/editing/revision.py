@@ -15,7 +15,8 @@ from plumbmap.editing.corrected import Corrected
 from plumbmap.editing.decisions import EDITED, REJECT, Decisions, listed
 from plumbmap.editing.pairs import Pairs
 from plumbmap.geometry import topology
-from plumbmap.geometry.shapes import only
+from plumbmap.geometry.shapes import only, valid
+from plumbmap.io.packed import with_shapes
 from plumbmap.io.placement import rounding
 from plumbmap.io.vectors import free_name
 from plumbmap.notices import warn
@@ -63,7 +64,7 @@ def revised(corrected: Corrected, shapes: np.ndarray, pairs: Pairs) -> Corrected
     return replace(result, summary={**result.summary, "status": status, "network": _network(result, pairs)})
 
 
-def _stations(corrected: Corrected, pairs: Pairs, changed: np.ndarray) -> gpd.GeoDataFrame:
+def _stations(corrected: Corrected, pairs: Pairs, changed: np.ndarray) -> pd.DataFrame:
     stations = corrected.layers["stations"].copy()
     own = changed[stations["feature"].to_numpy(int) - 1]
     if not own.any():
@@ -77,8 +78,7 @@ def _stations(corrected: Corrected, pairs: Pairs, changed: np.ndarray) -> gpd.Ge
     stations.loc[own, "evidence"] = (stations.loc[own, "evidence"] * likeness).astype(stations["evidence"].dtype)
     stations.loc[own, "sigma"] = np.hypot(stations.loc[own, "sigma"], departure)
     stations.loc[own, "shift"] = np.linalg.norm(new - old, axis=1) * plane.pixel_size
-    stations.loc[own, stations.geometry.name] = shapely.points(plane.coordinates(new))
-    return stations
+    return with_shapes(stations, own, shapely.points(plane.coordinates(new)))
 
 
 def _refined(corrected: Corrected, shapes: np.ndarray, pairs: Pairs, changed: np.ndarray) -> gpd.GeoDataFrame:
@@ -96,7 +96,7 @@ def _refined(corrected: Corrected, shapes: np.ndarray, pairs: Pairs, changed: np
     return refined
 
 
-def _band(corrected: Corrected, changed: np.ndarray) -> gpd.GeoDataFrame:
+def _band(corrected: Corrected, changed: np.ndarray) -> pd.DataFrame:
     band = corrected.layers["band"].assign(sigma=corrected.ours("sigma"), status=corrected.ours("status"))
     plane = corrected.plane
     paths = plane.paths(only(corrected.shapes("refined"), changed))
@@ -107,8 +107,7 @@ def _band(corrected: Corrected, changed: np.ndarray) -> gpd.GeoDataFrame:
     sigma = corrected.at_stations("sigma", paths.xy, rows, corrected.ours("sigma")[rows]) / plane.pixel_size
     pixels = bands(paths, paths.xy, Z95 * np.maximum(sigma, LEAST_SIGMA_PX), len(band))
     shapes = shapely.make_valid(shapely.transform(pixels, plane.coordinates), method="structure", keep_collapsed=False)
-    band[band.geometry.name] = gpd.array.from_shapely(np.where(changed, shapes, corrected.shapes("band")), band.crs)
-    return band
+    return with_shapes(band, changed, shapes[changed])
 
 
 def _network(corrected: Corrected, pairs: Pairs) -> dict[str, dict[str, int]]:
@@ -131,6 +130,6 @@ def _network(corrected: Corrected, pairs: Pairs) -> dict[str, dict[str, int]]:
 
 def _newly_overlapping(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The polygons that meet one which they did not meet before."""
-    polygons = shapely.make_valid(only(after, shapely.get_dimensions(after) == 2))
+    polygons = valid(only(after, shapely.get_dimensions(after) == 2))
     first, second = shapely.STRtree(polygons).query(polygons, "intersects")
     return np.unique(first[(first != second) & ~shapely.intersects(before[first], before[second])])

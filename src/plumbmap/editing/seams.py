@@ -32,7 +32,7 @@ def joined(corrected: Corrected, neighbours: Sequence[Corrected]) -> Corrected:
     count = len(corrected.refined)
     before = np.concatenate([corrected.shapes("original"), *(each.original for each in theirs)])
     after = np.concatenate([corrected.shapes("refined"), *(each.refined for each in theirs)])
-    links = np.concatenate([corrected.shapes("links"), *(each.links for each in theirs)])
+    links = np.concatenate([corrected.link_ends, *(each.links for each in theirs)])
     first_rows = count + np.cumsum([0, *(len(each.original) for each in theirs)])
     free = np.arange(len(before)) < count
     free[:count] &= ~np.isin(corrected.ours("status"), ["locked", "rejected", "edited"])
@@ -85,7 +85,7 @@ class _Neighbour:
         same = shapely.equals_exact(pixels[rows], mine[my_rows], plane.tolerance, normalize=True)
         self.original = original[touching]
         self.refined = read("refined")[touching]
-        self.links = read("links")
+        self.links = reproject(other.link_ends, crs_of(other.refined), plane.grid.crs)
         self.pixels = pixels[touching]
         self.shared = np.isin(touching, rows[same])
         their_ground = shapely.union_all(shapely.make_valid(plane.shapes(read("footprint"))))

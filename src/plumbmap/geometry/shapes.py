@@ -13,13 +13,21 @@ def only(shapes: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 def simple_parts(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Single points, lines and polygons, with the row of each, out of multi-part shapes and nested collections."""
+    shapes = np.asarray(shapes, object)
     rows = np.arange(len(shapes))
-    while True:
+    while (shapely.get_type_id(shapes) >= shapely.GeometryType.MULTIPOINT).any():
         shapes, owner = shapely.get_parts(shapes, return_index=True)
         rows = rows[owner]
-        if (shapely.get_type_id(shapes) < shapely.GeometryType.MULTIPOINT).all():
-            kept = ~shapely.is_empty(shapes)
-            return shapes[kept], rows[kept]
+    kept = ~(shapely.is_empty(shapes) | shapely.is_missing(shapes))
+    return shapes[kept], rows[kept]
+
+
+def valid(shapes: np.ndarray) -> np.ndarray:
+    """As `shapely.make_valid`, but the shapes that are valid already are not copied."""
+    invalid = ~shapely.is_valid(shapes)
+    mended = shapes.copy()
+    mended[invalid] = shapely.make_valid(shapes[invalid])
+    return mended
 
 
 def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,7 +66,5 @@ def longest_segments(shapes: np.ndarray) -> np.ndarray:
 def valid_parts(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `simple_parts`, but valid. They are mended one by one, so that where two overlap there is no hole."""
     parts, rows = simple_parts(shapes)
-    invalid = ~shapely.is_valid(parts)
-    parts[invalid] = shapely.make_valid(parts[invalid])
-    parts, source = simple_parts(parts)
+    parts, source = simple_parts(valid(parts))
     return parts, rows[source]

@@ -13,7 +13,7 @@ import shapely
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from plumbmap.geometry.shapes import only, simple_parts
+from plumbmap.geometry.shapes import only, simple_parts, valid
 
 OVERSHOOT = 10
 """An end within the tolerance of a line that it meets at 6 degrees may cross it this many tolerances earlier."""
@@ -153,8 +153,8 @@ def _torn_junctions(old: Network, new: Network) -> tuple[np.ndarray, np.ndarray]
 def _border_changes(before: np.ndarray, after: np.ndarray, tolerance: float) -> tuple[Pairs, Pairs]:
     """Pairs of polygons whose shared border has opened or overlapped, and all pairs that newly overlap."""
     is_polygon = shapely.get_dimensions(before) == 2
-    old = shapely.make_valid(only(before, is_polygon))
-    new = shapely.make_valid(only(after, is_polygon))
+    old = valid(only(before, is_polygon))
+    new = valid(only(after, is_polygon))
     old_overlaps = _overlaps(old, tolerance / 2)
     new_overlaps = _overlaps(new, tolerance) - old_overlaps
     borders = _pairs(*shapely.STRtree(old).query(old, "dwithin", tolerance)) - old_overlaps
@@ -165,5 +165,6 @@ def _border_changes(before: np.ndarray, after: np.ndarray, tolerance: float) -> 
 
 def _overlaps(polygons: np.ndarray, inset: float) -> Pairs:
     """Pairs that still meet when each is shrunk by ``inset``, so that slivers from rounding do not count."""
-    cores = shapely.buffer(polygons, -inset, join_style="mitre")
+    has_neighbour = np.bincount(shapely.STRtree(polygons).query(polygons)[0], minlength=len(polygons)) > 1
+    cores = shapely.buffer(only(polygons, has_neighbour), -inset, join_style="mitre")
     return _pairs(*shapely.STRtree(cores).query(cores, "intersects"))

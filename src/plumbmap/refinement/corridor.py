@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +23,10 @@ CELLS_WANTED = 40
 CELL_PX = (32, 192)
 """Limits on the side of a square of the chequerboard."""
 LARGE_CELL_PX = 512
+WORTH_SPLITTING = 0.6
+"""A large block is split if the parts have no more than this share of its pixels."""
+NO_FOLD = -1
+"""Of ground that no network was taught."""
 LOOK_CONTEXT_PX = 32
 """Ground beyond the largest shift that a trained network is shown."""
 HELD_EVERY = 3
@@ -75,26 +81,41 @@ def chequerboard(layout: Layout, complete: Area, seed: int) -> list[Block]:
     return blocks
 
 
-def large_blocks(layout: Layout) -> list[Block]:
-    """For a model that learns nothing here: few blocks, so that little ground is read twice."""
-    index = np.flatnonzero(layout.visible)
-    places = layout.station_places.xy[index]
+def large_blocks(layout: Layout, folds: np.ndarray | None = None) -> list[Block]:
+    """For networks that learn nothing more: few blocks, so that little ground is read twice.
+
+    ``folds`` has, for each station, the fold that it was taught in, or NO_FOLD.
+    """
+    folds = np.full(len(layout.stations), NO_FOLD) if folds is None else folds
+    places = layout.station_places.xy - layout.station_places.xy[layout.visible].min(0)
     xy = layout.stations.positions(layout.paths.xy)
     margin = int(layout.max_shift) + LOOK_CONTEXT_PX
     seen = Window.around(np.reshape(layout.ground.bounds, (2, 2))).grown(CONTEXT_PX)
-    blocks = []
-    for own in _by_cell(index, places - places.min(0), LARGE_CELL_PX).values():
-        window = Window.around(xy[own]).grown(margin).overlap(seen).snapped(16)
-        blocks.append(Block(window, window, own, 0, False))
-    return blocks
+
+    def covering(index: np.ndarray, size: int) -> list[Block]:
+        """A block for each cell; or smaller ones, where its stations are so sparse that those save much."""
+        blocks = []
+        for own in _by_cell(index, places[index], size).values():
+            window = Window.around(xy[own]).grown(margin).overlap(seen).snapped(16)
+            whole = [Block(window, window, own, int(folds[own[0]]), False)]
+            quarters = covering(own, size // 2) if size > 2 * margin else whole
+            blocks += quarters if pixels_of(quarters) < WORTH_SPLITTING * pixels_of(whole) else whole
+        return blocks
+
+    by_fold = (np.flatnonzero(layout.visible & (folds == fold)) for fold in np.unique(folds[layout.visible]))
+    return [block for index in by_fold for block in covering(index, LARGE_CELL_PX)]
+
+
+def pixels_of(blocks: Iterable[Block]) -> int:
+    """How many their windows have."""
+    return sum(math.prod(block.window.shape) for block in blocks)
 
 
 def _by_cell(index: np.ndarray, places: np.ndarray, size: int) -> dict[tuple[int, int], np.ndarray]:
     """The stations of ``index`` in each (column, row) cell."""
-    cells, owner = np.unique((places // size).astype(int), axis=0, return_inverse=True)
-    owner = owner.ravel()
+    cells, owner = np.unique((places // size).view(complex)[:, 0], return_inverse=True)
     members = np.split(index[np.argsort(owner, kind="stable")], np.cumsum(np.bincount(owner))[:-1])
-    return {(col, row): own for (col, row), own in zip(cells.tolist(), members)}
+    return {(int(cell.real), int(cell.imag)): own for cell, own in zip(cells, members)}
 
 
 def teaching_reach(layout: Layout) -> float:
@@ -125,3 +146,7 @@ class Corridor:
         self.image = Cache(reader, IMAGE_BYTES)
         chosen = np.random.default_rng(0).permutation(len(blocks))[:MOST_TAUGHT]
         self.taught = [blocks[i] for i in sorted(chosen)]
+
+    def forget_image(self) -> None:
+        """Free its memory. It is read again if it is needed."""
+        self.image = Cache(self.reader, IMAGE_BYTES)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import ndimage, special
 
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import Evidence, Observers
-from plumbmap.alignment.likelihood import PROFILE_STEP_PX, RIM_GAIN, RIM_PX, across, ratios, translations
+from plumbmap.alignment.fitting import State
+from plumbmap.alignment.likelihood import PROFILE_STEP_PX, RIM_GAIN, RIM_PX, offsets, ratios
+from plumbmap.alignment.observers import Evidence, Observers
 from plumbmap.refinement.corridor import Block
 from plumbmap.refinement.predictions import Logits
+from plumbmap.refinement.sampling import across, translations
 
 Section = Callable[..., np.ndarray]
 """Reads an image at ``steps`` along the normals of some stations."""
@@ -35,8 +37,11 @@ class Outputs(Protocol):
     def each(self, take: Callable[[Block, Logits], Any]) -> None: ...
 
 
-def gather(observers: Observers, estimate: Estimate, predictions: Outputs) -> Evidence:
-    """Profiles along the normals of ``estimate``, and scores of each rigid group's translations."""
+def gather(observers: Observers, estimate: Estimate, predictions: Outputs, known: Evidence | None = None) -> Evidence:
+    """Profiles along the normals of ``estimate``, and scores of each rigid group's translations.
+
+    Those scores do not depend on the estimate, so they are taken from evidence that is ``known`` already.
+    """
     layout = observers.layout
     stations = layout.stations
     normals = estimate.normals
@@ -44,6 +49,7 @@ def gather(observers: Observers, estimate: Estimate, predictions: Outputs) -> Ev
     profiles = np.ones((len(stations), len(observers.steps)), np.float32)
     shown = np.zeros_like(profiles)
     surfaces = np.zeros((len(observers.groups), 2 * reach + 1, 2 * reach + 1), np.float32)
+    surfaces = known.surfaces if known else surfaces
     kind = layout.roles.kind[stations.row]
     half_width = layout.roles.half_width[stations.row]
     is_ring = layout.paths.is_ring[stations.path]
@@ -63,25 +69,32 @@ def gather(observers: Observers, estimate: Estimate, predictions: Outputs) -> Ev
                     scores, p = profile(area, trace, section, observers.steps, float(np.median(half_width[chosen])))
                     profiles[chosen] = ratios(scores)
                     shown[chosen] = np.nan_to_num(p)
-            group = observers.group[own]
-            if (group < 0).all():
-                continue
-            inside = special.expit(area)
-            on_outline = None if trace is None else np.log(special.expit(trace) + HIDDEN_OUTLINE)
-            for number in np.unique(group[group >= 0]):
-                chosen = own[group == number]
-                points = logits.local(given[chosen])
-                score = _footprint(inside, on_outline, points, normals[chosen], stations.stretch[chosen], reach)
-                surfaces[np.searchsorted(observers.groups, number)] += score
+            rigid = own[observers.group[own] >= 0]
+            if len(rigid) and not known:
+                groups, owner = np.unique(observers.group[rigid], return_inverse=True)
+                walls = Walls(logits.local(given[rigid]), normals[rigid], stations.stretch[rigid], owner)
+                surfaces[np.searchsorted(observers.groups, groups)] += walls.scores(area, trace, reach)
 
     predictions.each(take)
     return Evidence(profiles, surfaces, normals, shown)
 
 
-def seconded(own: Evidence, packaged: Evidence) -> Evidence:
+class Sight(NamedTuple):
+    """What the labels are looked for with."""
+
+    first: Outputs
+    packaged: Outputs | None = None
     """The job's own networks and the packaged model fail in different places, so both have a say on lines."""
-    profiles = own.profiles * packaged.profiles**PACKAGED_WEIGHT
-    return own._replace(profiles=profiles / profiles.mean(1, keepdims=True))
+
+    def of(self, state: State, known: Evidence | None = None) -> Evidence:
+        """The evidence around the state's estimate. ``known`` is any that this sight gave before."""
+        own = gather(state.observers, state.estimate, self.first, known)
+        if self.packaged is None or not len(state.observers.free):
+            return own
+        profiles = (
+            own.profiles * gather(state.observers, state.estimate, self.packaged, own).profiles ** PACKAGED_WEIGHT
+        )
+        return own._replace(profiles=profiles / profiles.mean(1, keepdims=True))
 
 
 def _line(
@@ -100,8 +113,8 @@ def _outline(
     area: np.ndarray, trace: np.ndarray | None, section: Section, steps: np.ndarray, half_width: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same for an outline, where the class also shows more just inside than just outside."""
-    inside = special.expit(area)
-    contrast = section(inside, steps=steps - RIM_PX) - section(inside, steps=steps + RIM_PX)
+    inside = section(_expit(area), steps=offsets(steps[-1] + RIM_PX, PROFILE_STEP_PX))
+    contrast = inside[:, : len(steps)] - inside[:, -len(steps) :]
     if trace is None:
         return RIM_ALONE_GAIN * RIM_GAIN * contrast, np.maximum(contrast, 0)
     scores = section(trace, steps=steps)
@@ -113,15 +126,25 @@ def _floored(log_odds: np.ndarray) -> np.ndarray:
     return np.log(np.exp(np.minimum(log_odds, 30)) + FAINTEST)
 
 
-def _footprint(
-    inside: np.ndarray, on_outline: np.ndarray | None, points: np.ndarray, normals: np.ndarray, stretch: np.ndarray,
-    reach: int,
-) -> np.ndarray:  # fmt: skip
-    """The integral, along the outline, of the contrast across it and of the log probability of an outline."""
-    rim = RIM_PX * normals[:, None]
-    weights = np.repeat(stretch / POINTS, POINTS)
-    both = np.concatenate([points - rim, points + rim]).reshape(-1, 2)
-    score = RIM_GAIN * translations(inside, both, np.append(weights, -weights), reach)
-    if on_outline is not None:
-        score += translations(on_outline, points.reshape(-1, 2), weights, reach)
-    return score
+def _expit(log_odds: np.ndarray) -> np.ndarray:
+    """For whole images, on which SciPy's takes five times as long."""
+    return (1 + np.tanh(log_odds / 2)) / 2
+
+
+class Walls(NamedTuple):
+    """The stations of some rigid groups."""
+
+    points: np.ndarray
+    """(station, point, 2)"""
+    normals: np.ndarray
+    stretch: np.ndarray
+    owner: np.ndarray
+
+    def scores(self, area: np.ndarray, trace: np.ndarray | None, reach: int) -> np.ndarray:
+        """The integral, along each outline, of the contrast across it and of the log probability of an outline."""
+        images = [_expit(area)] if trace is None else [_expit(area), np.log(_expit(trace) + HIDDEN_OUTLINE)]
+        rim = RIM_PX * self.normals[:, None]
+        points = np.stack([self.points - rim, self.points + rim, self.points]).reshape(-1, 2)
+        gains = [(RIM_GAIN, -RIM_GAIN, 0), (0, 0, 1)][: len(images)]
+        weights = np.kron(gains, np.repeat(self.stretch / POINTS, POINTS))
+        return translations(np.stack(images), points, weights, np.tile(np.repeat(self.owner, POINTS), 3), reach)

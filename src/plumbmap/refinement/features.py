@@ -73,7 +73,7 @@ def _can_flow(plan: Plan) -> bool:
 def _road_is_closer(road: Plan, streams: StreamPlan) -> bool:
     """Roads run beside streams, so both may be seen. A "road" that lies in the thalweg is the stream."""
     assert road.given
-    offset = road.given.look.fits[0][0].estimate.offset[road.layout.visible]
+    offset = road.given.look.fits[0][0].estimate.offset[road.studied.visible]
     return np.abs(offset).mean() * road.pixel_size < (streams.look.distance - CLOSER_PX) * streams.pixel_size
 
 

@@ -18,6 +18,7 @@ from plumbmap.models.model import Description, Model
 from plumbmap.networks.network import Network, choose_device
 from plumbmap.networks.sampling import Predictor
 from plumbmap.refinement.corridor import Block, Corridor
+from plumbmap.refinement.optimiser import Muon
 from plumbmap.refinement.targets import Targets
 from plumbmap.settings import RefineSettings
 from plumbmap.training.crops import Crops, Patch
@@ -28,11 +29,22 @@ from plumbmap.training.trainer import Trainer
 
 CROPS = {"quick": (64, 12), "paper": (224, 8)}
 """Side in pixels, and crops to a step."""
+PIXELS_PER_STEP = 12
+STEPS = (120, 180)
+MUON_SHARE = 0.55
+"""Of AdamW's steps, the share that `Muon` is given."""
 
 
-def default_steps(length_px: float) -> int:
-    """Steps in a round: one for every 12 pixels of line, within bounds."""
-    return int(np.clip(length_px / 12, 120, 180))
+def uses_muon(settings: RefineSettings) -> bool:
+    """The published methods, networks and schedule keep their AdamW."""
+    is_ours = (settings.method, settings.network, settings.schedule) == ("field", "compact", "quick")
+    return is_ours and settings.uncertainty != "bayes"
+
+
+def default_steps(length_px: float, settings: RefineSettings) -> int:
+    """Steps in a round: one for every so many pixels of line, within bounds."""
+    steps = np.clip(length_px / PIXELS_PER_STEP, *STEPS)
+    return int(MUON_SHARE * steps if uses_muon(settings) else steps)
 
 
 def predictor_for(network: Network, classes: int, settings: RefineSettings) -> Predictor:
@@ -92,7 +104,7 @@ class Learner:
     def trainer(self, blocks: Sequence[Block], fold: int, number: int) -> Trainer:
         """For a new network, which is to learn from ``blocks`` from round ``number`` on."""
         seed = int(np.random.SeedSequence([self.settings.seed, fold, number]).generate_state(1)[0])
-        return Trainer(
+        trainer = Trainer(
             Network.seeded(self.description.network, seed),
             seed=seed,
             data_size=max(sum(math.prod(block.cell.shape) for block in blocks), 1),
@@ -100,6 +112,10 @@ class Learner:
             device=choose_device(self.settings.device),
             averaging_length=max(self.steps // 4, 1),
         )
+        if uses_muon(self.settings):
+            kernels = [layer.conv.weight for layer in trainer.network.layers() if layer.norm is not None]
+            trainer.optimiser = Muon(trainer.optimiser.param_groups, kernels)
+        return trainer
 
     def teach(
         self, trainers: Sequence[Trainer], folds: Sequence[Sequence[Block]], data: TrainingSet, loss: LossFunction,

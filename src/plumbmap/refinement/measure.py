@@ -22,7 +22,7 @@ def values_at(
     """Every band at groups of neighbouring points ``(group, point, 2)``, reading only where there are some."""
     out = np.full((len(scene.names), *xy.shape[:-1]), np.nan, np.float32)
     inside = np.flatnonzero(((xy[:, 0] > -WIDEST_PX) & (xy[:, 0] < np.add(scene.grid.shape[::-1], WIDEST_PX))).all(1))
-    square = np.unique(xy[inside, 0] // 256, axis=0, return_inverse=True)[1]
+    square = np.unique((xy[inside, 0] // 256).view(complex)[:, 0], return_inverse=True)[1]
     for own in np.split(inside[np.argsort(square, kind="stable")], np.cumsum(np.bincount(square))[:-1]):
         if len(own):
             window = Window.around(xy[own].reshape(-1, 2)).grown(1)

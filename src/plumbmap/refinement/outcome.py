@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import geopandas as gpd
@@ -14,6 +16,7 @@ import shapely
 from plumbmap.alignment.bands import Z95, bands
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.geometry import topology
+from plumbmap.io.packed import in_parts, packed
 from plumbmap.io.placement import rounding
 from plumbmap.io.vectors import crs_of, free_name, geometries
 from plumbmap.refinement import measure, ranking
@@ -26,6 +29,7 @@ UNCHANGED_PX = 0.5
 AT_LIMIT = 0.98
 """Of the largest shift."""
 LEAST_SIGMA_PX = 0.25
+BAND_VERTICES_AT_ONCE = 20_000
 UPHILL_M = 1.0
 UPHILL_SHARE = 0.2
 """A line is flagged when it climbs by more than that, and by more than this share of a pixel's width."""
@@ -46,7 +50,7 @@ class Outcome:
             plan if estimate.layout is plan.layout else replace(plan, layout=estimate.layout), estimate, widths_px
         )
 
-    @cached_property
+    @property
     def positions(self) -> np.ndarray:
         """Of the stations, in pixels."""
         return self.plan.layout.stations.positions(self.estimate.xy)
@@ -76,12 +80,21 @@ class Outcome:
         """The moved geometries, in the labels' CRS."""
         return shapes_of(self.plan, self.estimate, self.profiles)
 
-    @cached_property
-    def band_pixels(self) -> np.ndarray:
-        """The 95% bands, in working pixels."""
-        layout = self.plan.layout
-        sigma = layout.stations.on_vertices(self.estimate.sigma, self.estimate.unseen_sigma)
-        return bands(layout.paths, self.estimate.xy, Z95 * np.maximum(sigma, LEAST_SIGMA_PX), len(self.plan.frame))
+    def _bands(self) -> Iterator[np.ndarray]:
+        """The 95% bands in the labels' CRS, for one run of rows after another."""
+        paths = self.plan.layout.paths
+        sigma = self.plan.layout.stations.on_vertices(self.estimate.sigma, self.estimate.unseen_sigma)
+        half_width = Z95 * np.maximum(sigma, LEAST_SIGMA_PX)
+        count = len(self.plan.frame)
+        row = paths.row[paths.path]
+        starts = np.unique(np.append(0, np.sort(row)[::BAND_VERTICES_AT_ONCE]))
+        for start, stop in pairwise([*starts, count]):
+            own = np.flatnonzero((row >= start) & (row < stop))
+            pixels = np.full(count, None)
+            if len(own):
+                pixels = bands(paths.only(own), self.estimate.xy[own], half_width[own], count)
+            shapes = geometries(self.frame(pixels[start:stop]))
+            yield shapely.make_valid(shapes, method="structure", keep_collapsed=False)
 
     def _row_mean(self, values: np.ndarray, fill: float) -> np.ndarray:
         stations = self.plan.layout.stations
@@ -138,7 +151,11 @@ class Outcome:
     def _uphill_m(self) -> float:
         return max(UPHILL_M, UPHILL_SHARE * self.plan.pixel_size)
 
-    @cached_property
+    @property
+    def _station_shift(self) -> np.ndarray:
+        return np.linalg.norm(self.estimate.station_shift, axis=1)
+
+    @property
     def _local_shift(self) -> np.ndarray:
         """How far each station moved beyond the shift of the whole layer."""
         return np.linalg.norm(self.estimate.station_shift - self.estimate.layer_shift, axis=1)
@@ -182,7 +199,7 @@ class Outcome:
         rank = np.full(len(self.plan.frame), np.nan)
         rank[self.by_need] = np.arange(len(self.by_need)) + 1
         fields: dict[str, Any] = {
-            "shift_mean": self._row_mean(np.linalg.norm(self.estimate.station_shift, axis=1), 0) * self.scale,
+            "shift_mean": self._row_mean(self._station_shift, 0) * self.scale,
             "shift_max": self.largest_shift * self.scale,
             "sigma": self.sigma * self.scale,
             "evidence": self.support,
@@ -199,26 +216,26 @@ class Outcome:
             fields["uphill"] |= self._streams.drawn_upstream
         return fields
 
-    def _stations(self) -> gpd.GeoDataFrame:
+    def _stations(self) -> pd.DataFrame:
         estimate = self.estimate
         rows = self.plan.layout.stations.row
-        return self.frame(
-            shapely.points(self.positions),
+        crs = crs_of(self.plan.frame)
+        return packed(
+            in_parts(lambda xy: shapely.points(self.plan.scene.grid.from_pixels(xy, crs)), self.positions),
             feature=rows + 1,
-            shift=np.linalg.norm(estimate.station_shift, axis=1) * self.scale[rows],
+            shift=self._station_shift * self.scale[rows],
             sigma=estimate.sigma * self.scale[rows],
             evidence=estimate.support,
         )
 
-    def layers(self) -> tuple[dict[str, gpd.GeoDataFrame], dict[str, str]]:
+    def layers(self) -> tuple[dict[str, pd.DataFrame], dict[str, str]]:
         """The layers of refined.gpkg, and the name that each of our fields took beside the user's."""
         given = self.plan.frame
         ours = self._fields()
         names = {name: free_name(name, given.columns) for name in ours}
         refined = given.assign(**{names[name]: values for name, values in ours.items()})
         refined[given.geometry.name] = gpd.array.from_shapely(self.shapes, given.crs)
-        band = self.frame(self.band_pixels, feature=np.arange(len(given)) + 1, sigma=ours["sigma"], status=self.status)
-        band.geometry = shapely.make_valid(geometries(band), method="structure", keep_collapsed=False)
+        band = packed(self._bands(), feature=np.arange(len(given)) + 1, sigma=ours["sigma"], status=self.status)
         layers = {"refined": refined, "band": band, "stations": self._stations(), "original": given}
         if self._streams:
             points, fields = self._streams.culverts()

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
+import shapely
 
 from plumbmap.alignment.kernel import NEW_GROUND, OWN_GROUND
-from plumbmap.alignment.layout import Layout, Roles
+from plumbmap.alignment.layout import MAX_WHOLE_STATIONS, Layout, Roles, require_few_enough
+from plumbmap.alignment.regions import Atlas, Sample
 from plumbmap.errors import InputError
+from plumbmap.geometry.area import Area
 from plumbmap.grid import Window
 from plumbmap.io.placement import datum_step, densified, in_pixels, require_overlap
 from plumbmap.io.vectors import crs_of, matching
@@ -22,7 +24,7 @@ from plumbmap.models.packaged import FeatureModel
 from plumbmap.models.reading import as_trained, fit_inputs
 from plumbmap.networks.architectures import widths_of
 from plumbmap.networks.network import Architecture
-from plumbmap.refinement.corridor import Block, Corridor, Reader, chequerboard, large_blocks
+from plumbmap.refinement.corridor import Block, Corridor, Reader, chequerboard, large_blocks, pixels_of
 from plumbmap.refinement.learner import Learner, default_steps, predictor_for
 from plumbmap.refinement.methods import METHODS
 from plumbmap.refinement.methods.method import Given, Method
@@ -73,6 +75,16 @@ class Plan:
             return self.model.feature
         return "other" if self.asked.feature == "auto" else self.asked.feature
 
+    @cached_property
+    def sample(self) -> Sample | None:
+        """Of a large layer. The networks are chosen and taught on it, so that costs the same for any such layer."""
+        return Atlas(self.layout).sample() if self.asked.method == "field" else None
+
+    @property
+    def studied(self) -> Layout:
+        """The sample, or else all the labels."""
+        return self.sample.excerpt.layout if self.sample else self.layout
+
     @property
     def length_px(self) -> float:
         return float(self.layout.stations.stretch[self.layout.visible].sum())
@@ -87,7 +99,7 @@ class Plan:
     @cached_property
     def settings(self) -> RefineSettings:
         """With the defaults filled in; but ``width`` stays None if it is to be measured, and ``steps`` without any."""
-        steps = default_steps(self.length_px) if self.model is None or self.adapts else None
+        steps = default_steps(self.length_px, self.asked) if self.model is None or self.adapts else None
         loss = self.asked.loss or METHODS[self.asked.method].default_loss
         return self.asked.model_copy(update={"steps": self.asked.steps or steps, "loss": loss})
 
@@ -102,31 +114,34 @@ class Plan:
         else:
             name = "given"
             model = self.model
-        blocks = large_blocks(self.layout)
-        turns = 4 if sum(math.prod(block.window.shape) for block in blocks) < ALL_TURNS_PX else 2
+        blocks = large_blocks(self.studied)
+        turns = 4 if pixels_of(blocks) < ALL_TURNS_PX else 2
         predictor = predictor_for(model.network, len(self.classes), self.settings)
-        predictions = Predictions(self._corridor(model.description.inputs, blocks), [predictor], turns=turns, kept={})
+        reader = Reader(self.scene, model.description.inputs)
+        predictions = Predictions(reader, blocks, self.settings, [predictor], turns=turns, kept={})
         if name == "given":
-            return Given(model, name, FirstLook(self.layout, predictions, OWN_GROUND))
+            return Given(model, name, predictions, FirstLook(self.studied, predictions, OWN_GROUND))
         scaled = self.scene.grid.crs is not None or self.asked.feature != "auto"
-        return Given(model, name, FirstLook(self.layout, predictions, NEW_GROUND, scaled), self.adapts)
+        return Given(model, name, predictions, FirstLook(self.studied, predictions, NEW_GROUND, scaled), self.adapts)
 
     def method(self, checkpoints: Path) -> Method:
         description = self.given.model.description if self.given and not self.adapts else self._untrained()
-        learner = Learner(self._corridor(description.inputs, self._folds), description, self.settings, checkpoints)
-        return METHODS[self.settings.method](self.layout, learner, self.pixel_size, self.given)
+        learner = Learner(self._corridor(description.inputs), description, self.settings, checkpoints)
+        return METHODS[self.settings.method](self.layout, learner, self.pixel_size, self.given, self.sample)
 
     @cached_property
-    def _areas(self) -> list[label_io.Area]:
+    def _areas(self) -> list[Area]:
         return [label_io.complete_area(area, self.scene) for area in (self.asked.complete, self.asked.withhold)]
 
     @cached_property
     def _folds(self) -> list[Block]:
-        return chequerboard(self.layout, self._areas[0], self.asked.seed)
+        return chequerboard(self.studied, self._areas[0], self.asked.seed)
 
-    def _corridor(self, inputs: Inputs, blocks: list[Block]) -> Corridor:
+    def _corridor(self, inputs: Inputs) -> Corridor:
         complete, withheld = self._areas
-        return Corridor(Reader(self.scene, inputs), blocks, complete, withheld, self.settings)
+        if self.sample:
+            withheld = Area(np.append(withheld.shapes, shapely.get_parts(self.sample.rest)))
+        return Corridor(Reader(self.scene, inputs), self._folds, complete, withheld, self.settings)
 
     def _inputs(self, *, contrast: bool) -> Inputs:
         middles = [block.window.grown(-(min(block.window.shape) - SAMPLE_PX) // 2) for block in self._folds]
@@ -187,6 +202,8 @@ def plan_with(
     layout = Layout.build(
         pixels, given, roles, scene.outline, max_shift / size, spacing, shape, size if georeferenced else None
     )
+    if settings.method != "field":
+        require_few_enough(len(layout.stations), MAX_WHOLE_STATIONS)
     if not layout.visible.any():
         raise InputError(f"--select and --follow leave no feature of {label} to look for in {scene.label}.")
     return Plan(scene, original, frame, layout, classes, settings, datum_step(crs_of(frame), original.grid), model)

@@ -15,7 +15,8 @@ from plumbmap.grid import Window
 from plumbmap.inference.blocks import run_blocks
 from plumbmap.networks.network import class_log_probabilities, mixed_precision
 from plumbmap.networks.sampling import Predictor
-from plumbmap.refinement.corridor import Block, Corridor
+from plumbmap.refinement.corridor import NO_FOLD, Block, Corridor, Reader, pixels_of
+from plumbmap.settings import ClusterSettings
 
 KEPT_PIXELS = 30_000_000
 TURNS = [((), False), ((2, 3), False), ((2,), True), ((3,), True)]
@@ -51,9 +52,10 @@ class BlockPredictor:
 
     def __call__(self, request: Request) -> Logits:
         image = request.window.cut(self.read(request.source), request.source)
-        predictor = self.predictors[(1 - request.fold) % len(self.predictors)]
-        logits = self.outputs(predictor, image)
-        classes = predictor.classes
+        other = self.predictors[(1 - request.fold) % len(self.predictors)]
+        judges = self.predictors if request.fold == NO_FOLD else [other]
+        logits = np.mean([self.outputs(predictor, image) for predictor in judges], axis=0)
+        classes = other.classes
         if classes > 1:
             log_p = class_log_probabilities(torch.from_numpy(logits[:classes]))[1:].numpy()
             logits[:classes] = log_p - np.log1p(-np.minimum(np.exp(log_p), 1 - 1e-6))
@@ -75,24 +77,37 @@ class BlockPredictor:
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """The networks of one round, pointed at the corridor."""
+    """The networks of one round, pointed at some blocks."""
 
-    corridor: Corridor
+    reader: Reader
+    blocks: Sequence[Block]
+    cluster: ClusterSettings
     predictors: Sequence[Predictor]
     trim: int = 0
     """Pixels at the edge of each block's window that need not be looked at; if negative, pixels to add."""
     turns: int = 1
     kept: dict[Block, Logits] | None = None
     """Where the same predictions are read again, they are kept here, up to KEPT_PIXELS."""
+    image: Callable[[Window], np.ndarray] | None = None
+    """Stands for the reader in this process, where the image is cached."""
+
+    @classmethod
+    def over(cls, corridor: Corridor, predictors: Sequence[Predictor], trim: int = 0, turns: int = 1) -> Predictions:
+        """Of the blocks that are being taught."""
+        return cls(corridor.reader, corridor.blocks, corridor.cluster, predictors, trim, turns, image=corridor.image)
 
     def block_predictor(self, remote: bool = False) -> BlockPredictor:
-        corridor = self.corridor
-        read = corridor.reader if remote else corridor.image
-        return BlockPredictor(read, self.predictors, corridor.reader.inputs.valid_channel, self.turns)
+        read = self.reader if remote or self.image is None else self.image
+        return BlockPredictor(read, self.predictors, self.reader.inputs.valid_channel, self.turns)
+
+    def forget(self) -> None:
+        """Free what is kept."""
+        if self.kept:
+            self.kept.clear()
 
     def each(self, take: Callable[[Block, Logits], Any], blocks: Sequence[Block] | None = None) -> None:
         """Call ``take`` for every block that has stations, perhaps on several threads at once."""
-        blocks = [block for block in (self.corridor.blocks if blocks is None else blocks) if len(block.stations)]
+        blocks = [block for block in (self.blocks if blocks is None else blocks) if len(block.stations)]
         kept = {} if self.kept is None else self.kept
         for block in blocks:
             if block in kept:
@@ -102,7 +117,7 @@ class Predictions:
             Request(i, block.fold, block.window.grown(-self.trim), block.window.grown(max(-self.trim, 0)))
             for i, block in enumerate(blocks)
         ]
-        room = KEPT_PIXELS - sum(math.prod(block.window.shape) for block in kept)
+        room = KEPT_PIXELS - pixels_of(kept)
         fits = np.cumsum([math.prod(block.window.shape) for block in blocks]) < room
 
         def receive(request: Request, logits: Logits) -> None:
@@ -110,5 +125,4 @@ class Predictions:
                 self.kept[blocks[request.block]] = logits
             take(blocks[request.block], logits)
 
-        cluster = self.corridor.cluster
-        run_blocks(self.block_predictor(bool(cluster.scheduler)), requests, receive, cluster)
+        run_blocks(self.block_predictor(bool(self.cluster.scheduler)), requests, receive, self.cluster)

@@ -9,10 +9,13 @@ import numpy as np
 
 from plumbmap.alignment.consensus import Pieces
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import Evidence, State, conditioned, started_at
+from plumbmap.alignment.fitting import State, conditioned, started_at
 from plumbmap.alignment.kernel import Nuisance
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import ProfileModel
+from plumbmap.alignment.observers import Evidence
+from plumbmap.alignment.solving import on_threads
+from plumbmap.inference.blocks import cores
 from plumbmap.refinement.evidence import Outputs, gather
 
 SIGNIFICANT = 3.0
@@ -23,6 +26,8 @@ UNMISTAKABLE = 0.2
 """The same where the labels are too few to agree on anything."""
 RIVAL_AGREEMENT = 0.8
 """Another start is a rival if it explains this share of what the best one does."""
+
+Fit = tuple[State, Evidence]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,21 +45,23 @@ class FirstLook:
         return State.initial(self.layout, self.nuisance)
 
     @cached_property
-    def pieces(self) -> Pieces:
-        observers = self.initial.observers
-        return Pieces.of(observers, gather(observers, self.initial.estimate, self.predictions))
+    def _as_given(self) -> Evidence:
+        return gather(self.initial.observers, self.initial.estimate, self.predictions)
 
     @cached_property
-    def fits(self) -> list[tuple[State, Evidence]]:
+    def pieces(self) -> Pieces:
+        return Pieces.of(self.initial.observers, self._as_given)
+
+    @cached_property
+    def fits(self) -> list[Fit]:
         """The best fit, then its rivals."""
         fits = []
         for shift in self.pieces.shifts():
             start = started_at(self.initial, shift)
-            evidence = gather(start.observers, start.estimate, self.predictions)
-            fits.append((conditioned(start, evidence, tempered=True), evidence))
-        fits.sort(key=lambda fit: -(fit[0].agreement or 0))
-        least = RIVAL_AGREEMENT * (fits[0][0].agreement or 0)
-        return fits[:1] + [fit for fit in fits[1:] if (fit[0].agreement or 0) > least]
+            evidence = gather(start.observers, start.estimate, self.predictions, self._as_given)
+            with on_threads(cores()):
+                fits.append((conditioned(start, evidence, tempered=True), evidence))
+        return best_first(fits)
 
     @cached_property
     def contrast(self) -> float:
@@ -75,7 +82,14 @@ class FirstLook:
         return self.contrast > (SEEN if self.scaled and self.significance > SIGNIFICANT else UNMISTAKABLE)
 
 
-def gain(before: tuple[State, Evidence], after: tuple[State, Evidence]) -> float:
+def best_first(fits: list[Fit]) -> list[Fit]:
+    """Of the fits from several starts, the best and its rivals."""
+    fits = sorted(fits, key=lambda fit: -(fit[0].agreement or 0))
+    least = RIVAL_AGREEMENT * (fits[0][0].agreement or 0)
+    return fits[:1] + [fit for fit in fits[1:] if (fit[0].agreement or 0) > least]
+
+
+def gain(before: Fit, after: Fit) -> float:
     """How much better adapted networks find the lines than the packaged one did, in mean log likelihood ratio.
 
     The adapted networks' evidence is all from ground that they never saw. Each kind of evidence favours the lines

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import shapely
-from scipy import special
 from scipy.spatial import cKDTree
 
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.soft_labels import PIXEL_SIGMA, nearest, within
+from plumbmap.alignment.soft_labels import PIXEL_SIGMA, below, nearest, within
 from plumbmap.alignment.stations import unit
 from plumbmap.geometry.area import Area
 from plumbmap.grid import Window
@@ -40,7 +39,7 @@ class Targets:
         self.classes = classes
         self.traces = traces
         self.kind = layout.roles.kind[stations.row]
-        self.half_width = half_width[stations.row]
+        self.half_width = half_width[stations.row].astype(np.float32)
         self.trace_half_width = float(np.clip(layout.max_shift / 16, *TRACE_HALF_WIDTH_PX))
         self.is_ring = layout.paths.is_ring[stations.path]
         self.sigma = np.hypot(estimate.sigma, PIXEL_SIGMA).astype(np.float32)
@@ -84,6 +83,8 @@ class Targets:
         for kind in np.unique(np.append(self.kind[near], list(self.insides))).astype(int):
             for ring in (False, True):
                 seen = near[(self.kind[near] == kind) & (self.is_ring[near] == ring) & visible[near]]
+                if not len(seen) and not (ring and kind in self.insides):
+                    continue
                 station, distance = self._nearest(seen, outer)
                 sigma = self.sigma[station]
                 if self.traces and len(seen):
@@ -97,8 +98,8 @@ class Targets:
                     if self.inner[seen].any():
                         distance = self._nearest(seen[~self.inner[seen]], outer)[1]
                     depth = np.where(inside, distance, -distance)
-                    np.maximum(target[kind], special.ndtr(depth / sigma), out=target[kind])
-                elif len(seen):
+                    np.maximum(target[kind], below(depth / sigma), out=target[kind])
+                else:
                     np.maximum(target[kind], within(distance, self.half_width[station], sigma), out=target[kind])
         target[: self.classes] /= np.maximum(target[: self.classes].sum(0), 1)
         reached = closest < teaching_reach(self.layout)

@@ -28,6 +28,8 @@ from plumbmap.settings import SceneSettings
 PICTURE_PX = 512
 MOST_PICTURES = 128
 """At full detail; about 10 MB. They go to the features that are most in need of review."""
+MOST_PLACED = 200_000
+"""Stations that suffice to choose those pictures."""
 MARGIN_PX = 96
 OVERVIEW_PX = 2048
 LARGEST_OVERVIEW_PX = 300_000_000
@@ -58,7 +60,7 @@ class Backdrop:
         sample = points[:: len(points) // MOST_PICTURES + 1]
         pictures = []
         if len(windows) > MOST_PICTURES:
-            windows = _first_windows(points - (area.col, area.row), area)
+            windows = _first_windows(points[:MOST_PLACED] - (area.col, area.row), area)
             pictures = _overview(scene, area)
         # One more pixel closes the hairline between neighbours.
         windows = [Window(area.row + w.row, area.col + w.col, w.height + 1, w.width + 1).overlap(area) for w in windows]

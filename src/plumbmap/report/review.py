@@ -23,6 +23,7 @@ from plumbmap.report.verdict import verdict
 
 PAGE = "report.html"
 MOST_FEATURES = 50_000
+ROWS_AT_ONCE = 4000
 ROUND_COLUMNS = {
     "round": "round",
     "movement_px": "movement, px",
@@ -64,15 +65,6 @@ def _data(corrected: Corrected, grid: Grid) -> dict[str, Any]:
     """What the page's script reads. Its features come in the order of their rank."""
     rank = corrected.refined[corrected.summary["fields"]["review_rank"]].to_numpy(float, na_value=np.inf)
     rows = np.lexsort([corrected.ours("status") == "outside image", rank])[:MOST_FEATURES]
-    plane = corrected.plane
-    before, band = (plane.shapes(corrected.shapes(name)[rows]) for name in ("original", "band"))
-    stretches, owner, seen = _stretches(corrected, rows)
-
-    def encoded(shapes: np.ndarray, owners: np.ndarray) -> dict[str, list[int]]:
-        placed = shapely.transform(shapes, lambda xy: plane.on_grid(xy, grid))
-        return viewer.encoded(viewer.simplified(placed), owners)
-
-    each = np.arange(len(rows))
     return {
         "run": corrected.identity,
         "total": len(rank),
@@ -82,13 +74,36 @@ def _data(corrected: Corrected, grid: Grid) -> dict[str, Any]:
         "colours": {"before": palette.BEFORE, "seen": palette.AFTER, "unseen": palette.UNSEEN, "band": palette.AFTER},
         "features": _features(corrected, rows, rank),
         "fields": _fields(corrected, rows),
-        "shapes": {
-            "band": encoded(shapely.orient_polygons(band), each),
-            "before": encoded(before, each),
-            "seen": encoded(stretches[seen], owner[seen]),
-            "unseen": encoded(stretches[~seen], owner[~seen]),
-        },
+        "shapes": _shapes(corrected, rows, grid),
     }
+
+
+def _shapes(corrected: Corrected, rows: np.ndarray, grid: Grid) -> dict[str, dict[str, list[int]]]:
+    """The outlines to draw, made for a few rows at a time. Their features are places in ``rows``."""
+    plane = corrected.plane
+    layers: dict[str, dict[str, list[int]]] = {}
+    for places in np.array_split(np.arange(len(rows)), len(rows) // ROWS_AT_ONCE + 1):
+        before, band = (plane.shapes(corrected.shapes(name, rows[places])) for name in ("original", "band"))
+        stretches, owner, seen = _stretches(corrected, rows[places])
+        drawn = {
+            "band": (shapely.orient_polygons(band), places),
+            "before": (before, places),
+            "seen": (stretches[seen], places[owner[seen]]),
+            "unseen": (stretches[~seen], places[owner[~seen]]),
+        }
+        for name, (shapes, owners) in drawn.items():
+            placed = shapely.transform(shapes, lambda xy: plane.on_grid(xy, grid))
+            _extend(layers.setdefault(name, {}), viewer.encoded(viewer.simplified(placed), owners))
+    return layers
+
+
+def _extend(layer: dict[str, list[int]], more: dict[str, list[int]]) -> None:
+    """Add encoded paths. Their first step then counts from the layer's last vertex."""
+    if more["steps"]:
+        for axis in (0, 1):
+            more["steps"][axis] -= sum(layer.get("steps", [])[axis::2])
+    for key, values in more.items():
+        layer.setdefault(key, []).extend(values)
 
 
 def _features(corrected: Corrected, rows: np.ndarray, rank: np.ndarray) -> dict[str, list[Any]]:
@@ -124,8 +139,8 @@ def _fields(corrected: Corrected, rows: np.ndarray) -> list[tuple[str, list[str]
 def _stretches(corrected: Corrected, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The refined features cut where the evidence starts or stops: the lines, their places in ``rows``, and if seen."""
     plane = corrected.plane
-    paths = plane.paths(corrected.shapes("refined")[rows])
-    on_image = shapely.intersects(plane.outline, paths.segment_lines(paths.xy, paths.segments))
+    paths = plane.paths(corrected.shapes("refined", rows))
+    on_image = paths.meeting(plane.outline, paths.segments)
     paths = paths.densified(on_image, VERTEX_SPACING_PX)
     row = rows[paths.row[paths.path]]
     evidence = corrected.at_stations("evidence", paths.xy, row, np.zeros(len(row)))

@@ -11,21 +11,25 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from plumbmap.alignment.band_variance import learnt_bias
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.finishing import finished
-from plumbmap.alignment.fitting import Evidence, State, conditioned, look_length
+from plumbmap.alignment.excerpts import Excerpt
+from plumbmap.alignment.finishing import Fitted, finished, fitted
+from plumbmap.alignment.fitting import Precedent, State, clarity_of, conditioned
 from plumbmap.alignment.kernel import OWN_GROUND
+from plumbmap.alignment.observers import Evidence, look_length
+from plumbmap.alignment.solving import on_threads
+from plumbmap.inference.blocks import cores
 from plumbmap.models.model import Model
 from plumbmap.progress import bar
 from plumbmap.refinement import skill
-from plumbmap.refinement.corridor import Block
-from plumbmap.refinement.evidence import Outputs, gather, seconded
+from plumbmap.refinement.corridor import NO_FOLD, Block
+from plumbmap.refinement.evidence import Sight
 from plumbmap.refinement.methods.method import Method, Round, Watcher
 from plumbmap.refinement.predictions import Predictions
-from plumbmap.refinement.recognition import gain
+from plumbmap.refinement.recognition import Fit, gain
+from plumbmap.refinement.regional import RegionFitter, Viewer, by_region
 from plumbmap.training.losses import Loss
 from plumbmap.training.trainer import Trainer, cosine
 
@@ -34,11 +38,10 @@ LOOKS = 2
 TRIES = 3
 """Rounds in which new networks may show that they learnt something."""
 FEWEST_ROUNDS = 5
-ADAPTING_ROUNDS = 6
+ADAPTING_ROUNDS = 4
 """Fewer than from the labels alone, since the lines start nearly in place."""
 ANNEALED = 0.75
 """How far down the learning rate's schedule the rounds go. The saved model does the rest."""
-Fit = tuple[State, Evidence]
 
 
 class FieldMethod(Method):
@@ -56,7 +59,7 @@ class FieldMethod(Method):
 
     def run(self, watch: Watcher) -> Estimate:
         self.watch = watch
-        with threadpool_limits(1, "blas"):  # the discs are too small to gain from more threads
+        with on_threads(cores()):
             return self._with_model() if self.given else self._from_labels()
 
     def _with_model(self) -> Estimate:
@@ -65,11 +68,11 @@ class FieldMethod(Method):
         self.learnt = look.recognised
         if not self.learnt:
             self.record(Round(looked=False), look.initial.estimate, look.initial.estimate)
-            return look.initial.estimate
+            return State.initial(self.layout).estimate
         fit, *others = look.fits
         self._done(Round(), look.initial, fit[0])
         for _ in range(min(LOOKS, self.settings.rounds) - 1):
-            fit = self._looked(fit[0], look.predictions, Round())
+            fit = self._looked(fit[0], Sight(look.predictions), Round(), fit[1])
         rivals = [state.estimate for state, _ in others]
         if self.given.adapt:
             fits = self._trained(replace(fit[0], nuisance=OWN_GROUND), min(ADAPTING_ROUNDS, self.settings.rounds))
@@ -80,12 +83,13 @@ class FieldMethod(Method):
         return self._finished(fit, rivals, look.pieces.shifts())
 
     def _from_labels(self) -> Estimate:
-        state = State.initial(self.layout)
+        state = State.initial(self.sample.excerpt.layout if self.sample else self.layout)
         self.learnt = False
         fits = self._trained(state, self.settings.rounds)
         if not fits:
-            return state.estimate
-        return self._finished(fits[-1], [fits[0][0].estimate])
+            return State.initial(self.layout).estimate
+        earlier = [state.estimate for state, _ in fits[:-1] or fits]
+        return self._finished(fits[-1], earlier[:1], bias_px=learnt_bias(fits[-1][0], earlier))
 
     def _trained(self, state: State, total: int) -> list[Fit]:
         """Teach two networks and fit the labels to what they see, up to ``total`` times; the last three fits."""
@@ -102,13 +106,14 @@ class FieldMethod(Method):
                     this.loss = learner.teach(self.trainers, self.folds, data, self.loss, rates, number)
                 predictors = [learner.predictor(trainer.averaged) for trainer in self.trainers]
                 if not self.learnt:
-                    self.skill = skill.measure(Predictions(learner.corridor, predictors), data.patches)
+                    self.skill = skill.measure(Predictions.over(learner.corridor, predictors), data.patches)
                     self.learnt = this.looked = self.skill.shown
                 if self.learnt:
                     # The quarter turns are worth their time only once the lines are nearly in place.
                     turns = 4 if number >= min(FEWEST_ROUNDS, total) - 1 else 2
-                    predictions = Predictions(learner.corridor, predictors, self._trim, turns)
-                    fits = [*fits[-2:], self._looked(state, predictions, this)]
+                    predictions = Predictions.over(learner.corridor, predictors, self._trim, turns)
+                    sight = Sight(predictions, self.given.predictions if self.given else None)
+                    fits = [*fits[-2:], self._looked(state, sight, this)]
                     state = fits[-1][0]
                 else:
                     self._done(this, state, state)
@@ -117,11 +122,9 @@ class FieldMethod(Method):
                     break
         return fits
 
-    def _looked(self, state: State, predictions: Outputs, this: Round) -> Fit:
+    def _looked(self, state: State, sight: Sight, this: Round, known: Evidence | None = None) -> Fit:
         with this.timed("evidence"):
-            evidence = gather(state.observers, state.estimate, predictions)
-            if self.given and predictions is not self.given.look.predictions:
-                evidence = seconded(evidence, gather(state.observers, state.estimate, self.given.look.predictions))
+            evidence = sight.of(state, known)
         with this.timed("posterior"):
             after = conditioned(state, evidence, tempered=True)
         self._done(this, state, after)
@@ -130,15 +133,42 @@ class FieldMethod(Method):
     def _done(self, this: Round, before: State, after: State) -> None:
         self.record(this, before.estimate, after.estimate)
         self.last_round = this
-        self.watch(after.estimate)
+        self.watch(self.sample.excerpt.within(self.layout, after.estimate) if self.sample else after.estimate)
 
-    def _finished(self, fit: Fit, rivals: list[Estimate], starts: Sequence[np.ndarray] = ()) -> Estimate:
-        bias_px = 0.0 if self.given else learnt_bias(fit[0], rivals[0])
+    def _finished(
+        self, fit: Fit, rivals: list[Estimate], starts: Sequence[np.ndarray] = (), bias_px: float = 0
+    ) -> Estimate:
         with self.last_round.timed("posterior"):
-            estimate, self.correction, self.band_terms = finished(
-                *fit, rivals, starts, bias_px=bias_px, shift_only=self.settings.shape == "shift"
-            )
+            best, self.band_terms = fitted(*fit, rivals, starts, bias_px=bias_px)
+            if self.sample:
+                best = self._everywhere(self.sample.excerpt, fit, best, bias_px)
+            estimate, self.correction, left_out = finished(best, shift_only=self.settings.shape == "shift")
+        if not self.sample:
+            self.band_terms["left_out"] = left_out
         return estimate
+
+    def _everywhere(self, sample: Excerpt, fit: Fit, best: Fitted, bias_px: float) -> Fitted:
+        """From the sample's last round and its best fit to the fit of the whole layer."""
+        learner = self.learner
+        state, evidence = fit
+        viewers = []
+        if self.trainers:
+            predictors = [learner.predictor(trainer.averaged) for trainer in self.trainers]
+            viewers.append(Viewer(learner.corridor.reader, predictors))
+        if self.given:
+            viewers.append(Viewer(self.given.predictions.reader, self.given.predictions.predictors))
+            self.given.predictions.forget()
+        learner.corridor.forget_image()
+        folds = np.full(len(self.layout.stations), NO_FOLD, np.int8)
+        for block in learner.corridor.taught:
+            folds[sample.stations[block.stations]] = block.fold
+        precedent = Precedent(best.estimate.layer_shift, clarity_of(sample.layout, evidence)[1], best.correction)
+        fitter = RegionFitter(viewers, state.kernel, state.profile_model, state.nuisance, precedent, bias_px)
+        return by_region(self.layout, best, fitter, folds, learner.checkpoints, self.settings)
+
+    def _studied(self, estimate: Estimate) -> Estimate:
+        """The part of the result that the networks may be taught."""
+        return self.sample.excerpt.part_of(estimate) if self.sample else estimate
 
     @cached_property
     def folds(self) -> list[list[Block]]:
@@ -161,7 +191,7 @@ class FieldMethod(Method):
         learner = self.learner
         if self.given and not self.trainers:
             return self.given.model, {}
-        data = learner.training_set(estimate, half_width)
+        data = learner.training_set(self._studied(estimate), half_width)
         trainer = self.trainers[0]  # it has not seen the held-out blocks
         if self.learnt:
             trainer.run(learner.crops(data, learner.unheld), self.loss, self._rates(0.5, 1.0))

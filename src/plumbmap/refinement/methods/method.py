@@ -14,9 +14,11 @@ import numpy as np
 
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.layout import Layout
+from plumbmap.alignment.regions import Sample
 from plumbmap.models.model import Model
 from plumbmap.progress import log
 from plumbmap.refinement.learner import Learner
+from plumbmap.refinement.predictions import Predictions
 from plumbmap.refinement.recognition import FirstLook
 from plumbmap.refinement.skill import Skill
 
@@ -56,6 +58,7 @@ class Given:
     model: Model
     name: str
     """That of the packaged model, or "given"."""
+    predictions: Predictions
     look: FirstLook
     adapt: bool = False
 
@@ -67,8 +70,11 @@ class Method(ABC):
     """Whether the networks also learn centre lines and outlines."""
     default_loss: ClassVar[str]
 
-    def __init__(self, layout: Layout, learner: Learner, pixel_size: float, given: Given | None) -> None:
+    def __init__(
+        self, layout: Layout, learner: Learner, pixel_size: float, given: Given | None, sample: Sample | None = None
+    ) -> None:
         self.layout = layout
+        self.sample = sample
         self.learner = learner
         self.settings = learner.settings
         self.pixel_size = pixel_size
@@ -98,7 +104,7 @@ class Method(ABC):
         """After `run`: the model to save, and its scores on held-out ground."""
 
     def record(self, done: Round, before: Estimate, after: Estimate) -> None:
-        visible = self.layout.visible
+        visible = before.layout.visible
         self.history.append({
             "round": len(self.history) + 1,
             "looked": done.looked,

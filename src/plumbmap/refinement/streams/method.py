@@ -7,11 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.finishing import finished
+from plumbmap.alignment.finishing import finished, fitted
+from plumbmap.alignment.layout import MAX_WHOLE_STATIONS, require_few_enough
+from plumbmap.alignment.solving import on_threads
 from plumbmap.alignment.untangle import untangled
+from plumbmap.inference.blocks import cores
 from plumbmap.models.model import Model
 from plumbmap.refinement.learner import Learner
 from plumbmap.refinement.methods.field_method import FieldMethod
@@ -51,6 +53,8 @@ class StreamPlan(Plan):
     @classmethod
     def of(cls, plan: Plan) -> StreamPlan:
         """From the plan that any labels would have."""
+        remedy = "Refine a part at a time; or, unless they are streams, say what they are with --feature."
+        require_few_enough(len(plan.layout.stations), MAX_WHOLE_STATIONS, remedy)
         return cls(plan.scene, plan.original, plan.frame, plan.layout, plan.classes, plan.asked, plan.datum, plan.model)
 
     @property
@@ -79,7 +83,7 @@ class StreamPlan(Plan):
         """Whether the labels follow thalwegs, better than chance would have it."""
         look = self.look
         told = self.asked.feature == "stream"
-        with threadpool_limits(1, "blas"):
+        with on_threads(cores()):
             if look.lasting < LASTING:
                 return False
             if look.first.significance > SIGNIFICANT:
@@ -96,7 +100,7 @@ class StreamMethod(FieldMethod):
     """The field comes from networks where there is imagery that they can learn from, and otherwise from the DEM."""
 
     def __init__(self, plan: StreamPlan, learner: Learner) -> None:
-        super().__init__(plan.layout, learner, plan.pixel_size, plan.given)
+        super().__init__(plan.layout, learner, plan.pixel_size, plan.given, plan.sample)
         self.plan = plan
 
     def run(self, watch: Watcher) -> Estimate:
@@ -113,14 +117,14 @@ class StreamMethod(FieldMethod):
         this = Round(looked=self.learnt)
         result = estimate
         if self.learnt:
-            with this.timed("posterior"), threadpool_limits(1, "blas"):
+            with this.timed("posterior"), on_threads(cores()):
                 result = self._shifted() if shift_only else self._routed(estimate if from_image else None)
         self.record(this, estimate, result)
         watch(result)
         return result
 
     def _shifted(self) -> Estimate:
-        done = finished(*self.plan.look.fit, [], bias_px=CELL_SIGMA_PX, shift_only=True)
+        done = finished(fitted(*self.plan.look.fit, [], bias_px=CELL_SIGMA_PX)[0], shift_only=True)
         self.correction = done.correction
         return done.estimate
 
@@ -141,7 +145,7 @@ class StreamMethod(FieldMethod):
         chosen = np.random.default_rng(self.settings.seed).permutation(len(corridor.taught))[:SHORT_BLOCKS]
         held = [block for block in corridor.taught if block.held][: SHORT_BLOCKS // 4]
         corridor.taught = [corridor.taught[i] for i in sorted(chosen) if not corridor.taught[i].held] + held
-        data = learner.training_set(estimate, half_width)
+        data = learner.training_set(self._studied(estimate), half_width)
         trainer = learner.trainer(learner.unheld, 0, 0)
         rates = [cosine(done) for done in np.linspace(0, 1, learner.steps, endpoint=False)]
         learner.teach([trainer], [learner.unheld], data, self.loss, rates, self.settings.rounds)

@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from plumbmap.alignment.fitting import Evidence, State, conditioned
+from plumbmap.alignment.fitting import State, conditioned
 from plumbmap.alignment.kernel import OWN_GROUND
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import ratios
+from plumbmap.alignment.observers import Evidence
 from plumbmap.refinement.corridor import Block, large_blocks
 from plumbmap.refinement.predictions import Logits
 from plumbmap.refinement.recognition import FirstLook

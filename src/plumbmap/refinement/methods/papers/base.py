@@ -40,7 +40,7 @@ class BaseDL(Method):
             while len(self.history) < self.settings.rounds and not self.finished():
                 this = Round()
                 network = self.given.model.network if self.given else self._taught(estimate, this).averaged
-                self.predictions = Predictions(learner.corridor, [learner.predictor(network)])
+                self.predictions = Predictions.over(learner.corridor, [learner.predictor(network)])
                 before = estimate
                 with this.timed("evidence"):
                     estimate = self.update(before, self.predictions)

@@ -1,0 +1,152 @@
+"""A large layer, fitted region by region with what a sample of it has settled: the networks, and the usual shift.
+
+A region's outputs are predicted once and dropped when it is done, so memory does not grow with the layer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from plumbmap.alignment.consensus import Pieces
+from plumbmap.alignment.finishing import Fitted, fitted
+from plumbmap.alignment.fitting import Precedent, State, conditioned, started_at
+from plumbmap.alignment.kernel import CORRECTIONS, Kernel, Nuisance
+from plumbmap.alignment.layout import Layout
+from plumbmap.alignment.likelihood import ProfileModel
+from plumbmap.alignment.regions import Atlas, Values
+from plumbmap.alignment.simplest import NEGLIGIBLE_PX
+from plumbmap.alignment.solving import on_threads
+from plumbmap.files import write_whole
+from plumbmap.inference.blocks import cores, run_blocks
+from plumbmap.networks.sampling import Predictor
+from plumbmap.progress import bar
+from plumbmap.refinement.corridor import Reader, large_blocks
+from plumbmap.refinement.evidence import Sight
+from plumbmap.refinement.memory import release_freed_memory
+from plumbmap.refinement.predictions import Predictions
+from plumbmap.refinement.recognition import best_first
+from plumbmap.settings import ClusterSettings
+
+TURNS = 2
+OTHER_START_PX = 5.0
+"""A region's own likeliest shift is tried too, if it is this far from the layer's."""
+
+
+class Viewer(NamedTuple):
+    """Networks, and the image as they read it. One is a packaged or given model; two are the folds' own."""
+
+    reader: Reader
+    predictors: Sequence[Predictor]
+
+    def predictions(self, layout: Layout, folds: np.ndarray) -> Predictions:
+        """No network judges ground that it was taught."""
+        blocks = large_blocks(layout, folds if len(self.predictors) > 1 else None)
+        return Predictions(self.reader, blocks, ClusterSettings(workers=1), self.predictors, turns=TURNS, kept={})
+
+
+class Task(NamedTuple):
+    number: int
+    layout: Layout
+    folds: np.ndarray
+    """For each station, the fold that it was taught in, or NO_FOLD."""
+
+
+@dataclass(frozen=True, eq=False)
+class RegionFitter:
+    """The pure block function of a large run: from a region's labels to its fit, as the content of a file."""
+
+    viewers: Sequence[Viewer]
+    """As in a `Sight`."""
+    kernel: Kernel
+    profile_model: ProfileModel
+    nuisance: Nuisance
+    precedent: Precedent
+    bias_px: float
+
+    def __call__(self, task: Task) -> bytes:
+        with on_threads(cores()):
+            fit = self._fitted(task.layout.afresh(), task.folds)
+        estimate = fit.estimate
+        values = Values(estimate.shift, fit.slide_sigma, estimate.sigma, estimate.support)
+        about = {"layer_shift": estimate.layer_shift, "correction": np.array([CORRECTIONS.index(fit.correction)])}
+        return safetensors.numpy.save(values._asdict() | about)
+
+    def _fitted(self, layout: Layout, folds: np.ndarray) -> Fitted:
+        precedent = self.precedent
+        initial = State.initial(layout, self.nuisance)
+        initial = replace(initial, kernel=self.kernel, profile_model=self.profile_model, precedent=precedent)
+        start = started_at(initial, precedent.shift)
+        if not layout.visible.any():
+            unseen = replace(start.estimate, layer_shift=precedent.shift)
+            return Fitted(unseen, precedent.correction, np.zeros(len(unseen.shift)), self.nuisance.tolerance)
+        sight = Sight(*(viewer.predictions(layout, folds) for viewer in self.viewers))
+        evidence = sight.of(start)
+        starts = [precedent.shift]
+        fits = [(conditioned(start, evidence, tempered=True, with_sigma=False), evidence)]
+        own_shift = Pieces.of(start.observers, evidence).shifts()[0]
+        if np.linalg.norm(own_shift - precedent.shift) > OTHER_START_PX:
+            starts.append(own_shift)
+            start = started_at(initial, own_shift)
+            evidence = sight.of(start, evidence)
+            fits.append((conditioned(start, evidence, tempered=True, with_sigma=False), evidence))
+        (state, evidence), *others = best_first(fits)
+        rivals = [other.estimate for other, _ in others]
+        del fits, others
+        evidence = sight.of(state, evidence)
+        del sight  # and with it the networks' outputs
+        may_be_one_shift = precedent.correction == "shift" and len(self.viewers[0].predictors) == 1
+        return fitted(state, evidence, rivals, starts if may_be_one_shift else (), bias_px=self.bias_px)[0]
+
+
+def by_region(
+    layout: Layout,
+    sampled: Fitted,
+    fitter: RegionFitter,
+    folds: np.ndarray,
+    checkpoints: Path,
+    cluster: ClusterSettings,
+) -> Fitted:
+    """The whole layer's fit. Each region's is saved in ``checkpoints``, from which a run resumes."""
+    atlas = Atlas(layout)
+    regions = atlas.regions()
+    excerpts = [atlas.excerpt(region) for region in regions]
+    files = [checkpoints / f"region-{number}.safetensors" for number in range(len(regions))]
+    tasks = [Task(i, each.layout, folds[each.stations]) for i, each in enumerate(excerpts) if not files[i].exists()]
+    release_freed_memory()
+    with bar("Regions", len(tasks)) as advance:
+
+        def save(task: Task, content: bytes) -> None:
+            write_whole(files[task.number], content)
+            release_freed_memory()
+            advance()
+
+        run_blocks(fitter, tasks, save, cluster)
+    shifts = []
+    corrections = []
+
+    def loaded(path: Path) -> Values:
+        arrays = safetensors.numpy.load(path.read_bytes())
+        shifts.append(arrays.pop("layer_shift"))
+        corrections.append(arrays.pop("correction").item())
+        return Values(**arrays)
+
+    values = atlas.blended(zip(regions, excerpts, map(loaded, files)))
+    layer_shift = np.mean(shifts, axis=0)
+    correction = CORRECTIONS[max(corrections)]
+    if correction == "shift" and np.abs(shifts - layer_shift).max() > NEGLIGIBLE_PX:
+        correction = "sheet"
+    estimate = replace(
+        sampled.estimate,
+        layout=layout,
+        shift=values.shift,
+        sigma=values.sigma,
+        support=values.support,
+        layer_shift=layer_shift,
+    )
+    return Fitted(estimate, correction, values.slide_sigma, sampled.tolerance_px)

@@ -1,0 +1,79 @@
+"""Reading the networks' outputs along the normals of many stations, and under every translation of many footprints."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+from torch.nn import functional as F
+
+from plumbmap.alignment.groups import bounds_by
+
+SIDE_STEP_PX = 16
+"""Transforms have sides that are multiples of this, so that footprints of like size can be done together."""
+PIXELS_AT_ONCE = 2**17
+
+
+def across(image: np.ndarray, points: np.ndarray, normals: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The image's mean over each stretch of ``points`` (station, point, 2), moved ``steps`` along its normal.
+
+    Values are bilinear, and NaN off the image. Torch reads them several times as fast as SciPy does.
+    """
+    rimmed = F.pad(torch.tensor(image, dtype=torch.float32), (1, 1, 1, 1), value=np.nan)
+    half = np.array(rimmed.shape[::-1]) / 2
+    starts = torch.tensor((points + 1) / half - 1, dtype=torch.float32)
+    moves = torch.tensor(normals / half, dtype=torch.float32)[:, None] * torch.tensor(steps[:, None]).float()
+    grid = (starts[:, :, None] + moves[:, None]).flatten(0, 1)
+    values = F.grid_sample(rimmed[None, None], grid[None], padding_mode="border", align_corners=False)
+    return values.view(len(points), -1, len(steps)).mean(1).numpy()
+
+
+def translations(
+    images: np.ndarray, points: np.ndarray, weights: np.ndarray, owner: np.ndarray, reach: int
+) -> np.ndarray:
+    """For each owner, the weighted sum of the images at its points under each whole-pixel translation (row, col).
+
+    ``weights`` is (image, point), and owners count from 0. Missing pixels count as the image's mean nearby.
+    """
+    cells = np.floor(points - 0.5).astype(int)
+    low, high = bounds_by(cells, owner, owner.max() + 1)
+    corner = low.astype(int) - reach
+    sides = -(-((high - low).max(1).astype(int) + 2 + 2 * reach) // SIDE_STEP_PX) * SIDE_STEP_PX
+    margin = max(-corner.min(), (corner + sides[:, None] - images.shape[:0:-1]).max(), 0)
+    padded = np.pad(images, ((0, 0), (margin, margin), (margin, margin)), mode="edge")
+    scores = np.empty((len(corner), 2 * reach + 1, 2 * reach + 1), np.float32)
+    for side in np.unique(sides):
+        alike = np.flatnonzero(sides == side)
+        squares = sliding_window_view(padded, (side, side), axis=(1, 2))
+        for chosen in np.array_split(alike, min(len(alike) * side**2 // PIXELS_AT_ONCE + 1, len(alike))):
+            own = np.isin(owner, chosen)
+            local = points[own] - 0.5 - low[owner[own]]
+            stencils = _stencils(local, weights[:, own], np.searchsorted(chosen, owner[own]), side - 2 * reach)
+            seen = _centred(squares[:, corner[chosen, 1] + margin, corner[chosen, 0] + margin])
+            spectrum = (fft.rfft2(seen) * fft.rfft2(stencils, (side, side)).conj()).sum(0)
+            scores[chosen] = fft.irfft2(spectrum, (side, side))[:, : 2 * reach + 1, : 2 * reach + 1]
+    return scores
+
+
+def _stencils(points: np.ndarray, weights: np.ndarray, owner: np.ndarray, side: int) -> np.ndarray:
+    """(image, owner, row, col): each point's weight, shared among the four pixels around it."""
+    stencils = np.zeros((len(weights), owner.max() + 1, side, side), np.float32)
+    col, row = np.floor(points).astype(int).T
+    fraction = points % 1
+    for right, down in np.ndindex(2, 2):
+        share = np.abs(1 - right - fraction[:, 0]) * np.abs(1 - down - fraction[:, 1])
+        for stencil, own in zip(stencils, weights):
+            index = np.ravel_multi_index((owner, row + down, col + right), stencil.shape)
+            np.add.at(stencil.ravel(), index, (share * own).astype(np.float32))
+    return stencils
+
+
+def _centred(squares: np.ndarray) -> np.ndarray:
+    """Each square less its mean, and 0 where it has no value."""
+    missing = np.isnan(squares)
+    squares[missing] = 0
+    present = squares[0, 0].size - missing.sum((-2, -1), keepdims=True, dtype=np.float32)
+    squares -= squares.sum((-2, -1), keepdims=True) / np.maximum(present, 1)
+    squares[missing] = 0
+    return squares

@@ -1,0 +1,150 @@
+"""Large layers: a sample, and then regions. The sizes from which that starts are lowered to those of a test."""
+
+import json
+import re
+from unittest import mock
+
+import numpy as np
+import pytest
+import shapely
+from common import QUICK, layout_of
+from drawn import layer, off_by, picture
+from made_runs import PARCELS, STREETS, made_run
+from made_runs import layer as made_layer
+from sizes import small_regions
+
+import plumbmap
+from plumbmap.alignment import layout as layouts
+from plumbmap.alignment.likelihood import sample
+from plumbmap.alignment.regions import Atlas, Values
+from plumbmap.refinement import regional
+from plumbmap.refinement.sampling import across, translations
+
+GRID = [shapely.LineString([(x, y), (x + dx, y + dy)]) for x in range(20, 420, 80) for y in range(20, 420, 80)
+        for dx, dy in ((80, 0), (0, 80))]  # fmt: skip
+SHEDS = [shapely.box(x, y, x + 20, y + 14) for x in range(50, 420, 80) for y in range(50, 420, 80)]
+
+
+def wkb(result):
+    return result.refined.geometry.to_wkb().tolist()
+
+
+def test_regions_that_disagree_leave_no_seam_and_widen_the_bands():
+    layout = layout_of(GRID + SHEDS)
+    atlas = Atlas(layout)
+    with small_regions(250):
+        regions = atlas.regions()
+    fits = []
+    for number, region in enumerate(regions):
+        excerpt = atlas.excerpt(region)
+        own = excerpt.layout
+        whole = layout.stations.positions(layout.paths.xy)[excerpt.stations]
+        assert np.allclose(own.stations.positions(own.paths.xy), whole)
+        shift = np.full(own.paths.xy.shape, 2.0 * (number % 2))
+        fits.append((region, excerpt, Values(shift, np.zeros(len(shift)), *np.ones((2, len(own.stations))))))
+    blend = atlas.blended(fits)
+    paths = layout.paths
+    rigid = layout.vertex_group >= 0
+    steps = np.abs(np.diff(blend.shift[:, 0]))[paths.segments]
+    assert len(regions) > 2 and set(blend.shift[rigid, 0]) == {0, 2}
+    assert steps[rigid[paths.segments]].max() == 0 and 0 < steps.max() < 0.5
+    assert blend.sigma.min() == pytest.approx(1) and blend.sigma.max() == pytest.approx(3**0.5, abs=0.05)
+
+
+def test_the_sample_is_bounded_and_spread_out():
+    lines = [shapely.LineString([(x, y), (x + 18, y)]) for x in range(0, 480, 20) for y in range(0, 480, 10)]
+    with small_regions(200):
+        excerpt = Atlas(layout_of(lines, max_shift=2)).sample().excerpt
+    xy = excerpt.layout.stations.positions(excerpt.layout.paths.xy)
+    assert 150 < len(xy) < 500 and len(np.unique(xy // 240, axis=0)) == 4
+
+
+def test_a_layer_is_learnt_on_a_sample_and_corrected_everywhere(streams, image):
+    with small_regions(150, sampled=200):
+        result = plumbmap.refine(image, streams.labels, **QUICK)
+    found = plumbmap.evaluate(result, streams.truth, None).summary
+    assert found["error"] < found["error_before"] / 4 and found["coverage"] > 0.9
+    assert not any(result.summary["network"]["changes"].values())
+
+
+def test_regions_agree_with_one_fit_whatever_the_workers_and_after_a_stop(refined, streams, image, tmp_path):
+    options = QUICK | {"rounds": 2, "model": refined.folder}
+    labels = tmp_path / "labels.gpkg"
+    streams.labels.to_file(labels)
+    whole = plumbmap.refine(image, labels, **options)
+    fit = regional.RegionFitter.__call__
+    fitted = []
+
+    def stop_once(fitter, task):
+        fitted.append(task.number)
+        if fitted == [0, 1]:
+            raise KeyboardInterrupt
+        return fit(fitter, task)
+
+    with small_regions(200):
+        parts = plumbmap.refine(image, labels, workers=2, **options)
+        with mock.patch.object(regional.RegionFitter, "__call__", stop_once):
+            with pytest.raises(KeyboardInterrupt):
+                plumbmap.refine(image, labels, tmp_path / "run", workers=1, **options)
+            resumed = plumbmap.refine(image, labels, tmp_path / "run", workers=1, **options)
+    assert wkb(resumed) == wkb(parts) and fitted.count(0) == 1
+    assert plumbmap.evaluate(parts, whole.refined, None).summary["error"] < 0.15
+
+
+def test_a_district_with_a_shift_of_its_own_is_found():
+    corners = [(x, y) for x in (20, 64, 113, 155) for y in (18, 61, 109, 152)]
+    roofs = np.array([shapely.box(x, y, x + 16 + y % 7, y + 14 + x % 9) for x, y in corners])
+    values, place, crs = picture(roofs, half_width=0, colour=(190, 120, 100), pixel=0.5)
+    roofs = np.append(roofs, shapely.transform(roofs, lambda xy: xy + np.array([3 * 192, 0])))
+    labels = layer(roofs, (4, -3), pixel=0.5)
+    labels.geometry.values[16:] = layer(roofs[16:], (-7, 6), pixel=0.5).geometry.values
+    with small_regions(100):
+        result = plumbmap.refine((np.tile(values, 4), place, crs), labels, feature="building", max_shift=8)
+    assert off_by(result, layer(roofs, pixel=0.5)).max() < 1 and result.summary["correction"] != "shift"
+
+
+def test_a_result_that_is_written_in_parts_is_the_same(tmp_path, monkeypatch):
+    def written(name):
+        run = made_run(tmp_path / name / "run", made_layer([*STREETS, None, *PARCELS]))
+        page = (run.folder / "report.html").read_text(encoding="utf-8")
+        shapes = re.search(r'"shapes": ?(\{.*?\}\})', page)[1]
+        return shapes, [run.layer(each).to_wkb().to_dict() for each in ("band", "stations", "links")]
+
+    whole = written("whole")
+    monkeypatch.setattr("plumbmap.io.packed.ROWS_AT_ONCE", 7)
+    monkeypatch.setattr("plumbmap.report.review.ROWS_AT_ONCE", 3)
+    monkeypatch.setattr("plumbmap.refinement.outcome.BAND_VERTICES_AT_ONCE", 100)
+    parts = written("parts")
+    assert parts[1] == whole[1]
+    for name, drawn in json.loads(parts[0]).items():
+        assert vertices_of(drawn) == vertices_of(json.loads(whole[0])[name])
+
+
+def vertices_of(drawn):
+    xy = np.cumsum(np.reshape(drawn["steps"], (-1, 2)), axis=0)
+    return sorted(np.column_stack([np.repeat(drawn["features"], drawn["counts"]), xy]).tolist())
+
+
+def test_too_many_stations_are_refused(monkeypatch):
+    monkeypatch.setattr(layouts, "MAX_STATIONS", 300)
+    layout_of(SHEDS * 2)
+    with pytest.raises(plumbmap.InputError, match="limit is 300"):
+        layout_of(GRID)
+
+
+def test_the_fast_readings_match_plain_ones():
+    rng = np.random.default_rng(0)
+    images = rng.normal(size=(2, 90, 120)).astype(np.float32)
+    points = rng.uniform(-5, 95, (30, 3, 2))
+    normals = rng.normal(size=(30, 2))
+    steps = np.arange(-4, 4.5, 0.5)
+    plain = sample(images[0], points[:, :, None] + steps[:, None] * normals[:, None, None]).mean(1)
+    assert np.isnan(plain).any() and np.allclose(across(images[0], points, normals, steps), plain, 0, 1e-4, True)
+
+    owner = np.repeat([0, 1, 2], 10)
+    points = 20 + rng.random((30, 2)) * np.array([8, 50, 9])[owner, None]
+    weights = rng.normal(size=(2, 30))
+    moves = np.stack(np.meshgrid(np.arange(-5, 6), np.arange(-5, 6)), axis=-1)
+    values = sum(sample(image, points + moves[:, :, None]) * own for image, own in zip(images, weights))
+    gaps = translations(images, points, weights, owner, 5) - np.stack(np.split(values, 3, axis=2)).sum(-1)
+    assert np.ptp(gaps, axis=(1, 2)).max() < 1e-3, "they may differ by a constant"
