@@ -43,6 +43,19 @@ def test_a_point_on_a_line_stays_on_it(streets, crs):
     assert miss_of_points_on_the_lines(streets, crs) < 0.01
 
 
+def test_footprints_stay_square_and_whole_unless_they_lie_along_a_line(streets):
+    house = shapely.box(120, 120, 160, 145)
+    extension = shapely.box(160, 120, 175, 135)
+    drive = shapely.LineString([(130, 145), (130, 200)])
+    depot = shapely.box(30, 170, 90, 200)
+    given = layer([house, extension, drive, depot])
+    moved = shapes(plumbmap.apply(streets, given).moved)
+    steps = shapely.get_coordinates(moved[:2]) - shapely.get_coordinates(shapes(given)[:2])
+    assert np.ptp(steps, axis=0).max() < 1e-6 and np.linalg.norm(steps[0]) > 3
+    assert moved[2].distance(moved[0]) < 0.01 and moved[2].distance(streets.refined.geometry[0]) < 0.01
+    assert moved[3].boundary.intersection(streets.refined.geometry[0].buffer(0.01)).length > 55
+
+
 def test_a_run_of_the_first_release_moves_layers_too():
     assert miss_of_points_on_the_lines(plumbmap.RefineResult.open(FORMER)) < 0.25
 

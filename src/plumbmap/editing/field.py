@@ -10,12 +10,14 @@ import numpy as np
 import shapely
 from scipy.spatial import cKDTree
 
+from plumbmap.alignment.groups import rigid_groups
 from plumbmap.alignment.layout import FADE, VERTEX_SPACING_PX, smoothstep, taper
 from plumbmap.alignment.paths import Paths
 from plumbmap.editing.corrected import Corrected
 from plumbmap.editing.pairs import Pairs, pieces
 from plumbmap.editing.uncertainty import Uncertainty
 from plumbmap.editing.vertices import cut_evenly, joined, nearest_on_segments, needed, rebuilt
+from plumbmap.editing.wholes import as_wholes
 from plumbmap.errors import InputError
 from plumbmap.geometry.projection import x_period
 from plumbmap.geometry.shapes import only
@@ -30,7 +32,7 @@ CORRELATION_SHIFTS = 8
 """Local corrections are taken to be alike over this many times the run's largest shift."""
 BEND_PX = 0.25
 """An edge gets a new vertex where it would miss the field by this much."""
-POINTS_AT_ONCE = 10_000
+POINTS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +56,11 @@ class Field:
         paths = Paths.of(only(pixels, near | self.everywhere), given)
         # The corrected lines' own vertices let an edge that ran along one of them follow its every bend.
         paths = joined(paths, self.corrected.pairs.old, plane.tolerance, period)
-        wanted = shapely.intersects(self._reach, paths.segment_lines(paths.xy, paths.segments))
+        group = self._footprints(paths)
+        wanted = paths.meeting(self._reach, paths.segments) & (group[paths.path[paths.segments]] < 0)
         paths = cut_evenly(paths, wanted, VERTEX_SPACING_PX, period)
         shift, from_line = self.shift(paths.xy)
+        shift = as_wholes(paths, group, shift, from_line == 0)
         kept = needed(paths, paths.xy + shift, np.where(from_line == 0, plane.tolerance / 4, BEND_PX))
         coordinates = plane.moved(paths.given, paths.xy, shift, crs_of(frame))
 
@@ -68,6 +72,21 @@ class Field:
         sigma[shapely.get_num_coordinates(given) == 0] = np.nan
         return rebuilt(paths, coordinates, kept, np.any(shift, axis=1), given), sigma
 
+    def _footprints(self, paths: Paths) -> np.ndarray:
+        """For each path, the set of touching footprints that it moves with; -1 if it bends.
+
+        A footprint that lies against a corrected line must bend with that, if it could not otherwise stay on it.
+        """
+        plane = self.corrected.plane
+        group = rigid_groups(paths, "auto", plane.pixel_size, plane.tolerance)[1][paths.part]
+        own = paths.only(group[paths.path] >= 0)
+        if not len(own.xy):
+            return group
+        shift, from_line = self.shift(own.xy)
+        miss = np.linalg.norm(as_wholes(own, group, shift, from_line == 0) - shift, axis=1)
+        torn = (from_line == 0) & (miss > plane.tolerance / 4)
+        return np.where(np.isin(group, group[own.path[torn]]), -1, group)
+
     def shift(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shift at old places, and their distance from the run's features. On one of those it is that one's shift.
 
@@ -75,19 +94,13 @@ class Field:
         """
         fade = self._fade(xy)
         chunks = np.array_split(xy, len(xy) // POINTS_AT_ONCE + 1)
-        nearby, distance = map(np.concatenate, zip(*map(self._nearby, chunks)))
+        nearby, distance, of_nearest = map(np.concatenate, zip(*map(self._nearby, chunks)))
         usual = fade[:, None] * self._layer_shift
         beside_line = 1 - taper(distance, np.linalg.norm(nearby - usual, axis=1))
         weight = np.maximum(self._correlation(distance) * fade, beside_line)
         shift = usual + weight[:, None] * (nearby - usual)
-
-        pairs = self._lines
-        on_line = np.zeros(len(xy), bool)
-        close = np.flatnonzero(distance <= VERTEX_SPACING_PX)
-        hits = self._line_tree.query(shapely.points(xy[close]), "dwithin", pairs.plane.tolerance)
-        on_line[close[hits[0]]] = True
-        every_row = np.ones(len(self.corrected.refined), bool)
-        shift[on_line] = pairs.carried(xy[on_line], pairs.old, pairs.shift, every_row)
+        on_line = distance <= self.corrected.plane.tolerance
+        shift[on_line] = of_nearest[on_line]
         return shift, distance * ~on_line
 
     @cached_property
@@ -110,20 +123,16 @@ class Field:
         """The run's features, in short pieces wherever the field is."""
         pairs = self.corrected.pairs
         paths = pairs.paths
-        wanted = shapely.intersects(self._reach, paths.segment_lines(paths.xy, paths.segments))
+        wanted = paths.meeting(self._reach, paths.segments)
         return Pairs(pairs.plane, cut_evenly(paths, wanted, VERTEX_SPACING_PX, x_period(pairs.plane.grid.crs)))
-
-    @cached_property
-    def _line_tree(self) -> shapely.STRtree:
-        return shapely.STRtree(shapely.linestrings(self._lines.old[np.column_stack(pieces(self._lines.paths))]))
 
     @cached_property
     def _pieces(self) -> tuple[np.ndarray, cKDTree]:
         ends = np.column_stack(pieces(self._lines.paths))
         return ends, cKDTree(self._lines.old[ends].mean(1))
 
-    def _nearby(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean shift of the nearest pieces by Shepard's weights, and the distance to the nearest.
+    def _nearby(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The mean shift of the nearest pieces by Shepard's weights; the distance to the nearest, and its shift.
 
         w = length (1 - r / R)² / d², with d the distance to a piece, r that to its middle, and R the largest r.
         The middle factor, Franke and Little's, keeps the mean continuous as pieces come and go.
@@ -136,7 +145,8 @@ class Field:
         shifts = first + fraction[..., None] * (second - first)
         length = np.clip(np.linalg.norm(end - start, axis=-1), BEND_PX, VERTEX_SPACING_PX)
         weight = length * (1 - to_middle / (to_middle[:, -1:] + 1e-3)) ** 2 / np.maximum(distance, 1e-6) ** 2
-        return (weight[..., None] * shifts).sum(1) / weight.sum(1)[:, None], distance.min(1)
+        mean = (weight[:, None] @ shifts)[:, 0] / weight.sum(1)[:, None]
+        return mean, distance.min(1), shifts[np.arange(len(xy)), distance.argmin(1)]
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:
