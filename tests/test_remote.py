@@ -10,6 +10,7 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from click.testing import CliRunner
 from common import PLACE, raster, read
 from serving import Server
@@ -189,17 +190,16 @@ def test_every_raster_of_a_run_may_be_remote_and_no_token_is_kept(server, tmp_pa
         plumbmap.flood(folder / "scene.tif", settings="out")
 
 
-@pytest.mark.parametrize("rules", [{"token": "other"}, {"fault": "drop"}, {"fault": "cut", "after": 3}])
+@pytest.mark.parametrize("rules", [{"token": "other"}, {"fault": "drop"}, {"fault": "cut", "after": 2}])
 @pytest.mark.parametrize("form", ["{url}?{token}", "http://s3cr3t:t41l@{rest}", "vrt"])
 def test_errors_and_logs_show_no_token(server, caplog, rules, form):
     caplog.set_level(logging.DEBUG)
     url = server.url("bucket/scene.tif")
     image = form.format(url=url, token=TOKEN, rest=url.removeprefix("http://"))
     if form == "vrt":
-        with rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsicurl/"):
-            rasterio.shutil.copy(f"/vsicurl/{url}?{TOKEN}", image := "a.vrt", driver="VRT")
+        rasterio.shutil.copy(f"/vsicurl/{url}?{TOKEN}", image := "a.vrt", driver="VRT")
         caplog.clear()
-    server.reset(**rules | ({"after": 1} if form == "vrt" and "after" in rules else {}))
+    server.reset(**rules)
     with pytest.raises((InputError, ConnectionError), match=r"scene\.tif|a\.vrt") as caught:
         read(image)
     assert_no_token("".join(traceback.format_exception(caught.value)), caplog.text)

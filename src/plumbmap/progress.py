@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -23,6 +24,7 @@ def bar(title: str, total: int) -> Iterator[Callable[[], None]]:
     name = TextColumn("{task.description}", markup=False)
     columns = [name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()]
     hidden = not (console.is_terminal and log.isEnabledFor(logging.INFO))
+    hidden |= threading.current_thread() is not threading.main_thread()  # a terminal has room for one bar
     progress = Progress(*columns, console=console, transient=True)
     with nullcontext() if hidden else progress:  # older versions of Rich print a blank line for a disabled one
         progress.add_task(title, total=total)

@@ -75,15 +75,14 @@ def _gdal() -> ctypes.CDLL:
 
 def interrupted(name: str, cause: object) -> ConnectionError:
     """The error for a transfer that failed. GDAL would remember the failure, so it is made to forget."""
-    for address in [name, *linked(name)]:
-        forget(address)
+    forget(name)
     return ConnectionError(f"Reading {public(name)} failed: {scrubbed(str(cause), name).rstrip('.')}. {AGAIN}")
 
 
 def forget(name: str) -> None:
-    """Drop what GDAL has cached of an object, or of the zip that holds it."""
-    if is_remote(name):
-        _gdal().VSICurlPartialClearCache(holder(name).encode())
+    """Drop what GDAL has cached of an object, of the zip that holds it, or of those that a VRT refers to."""
+    for address in [name] if is_remote(name) else linked(name):
+        _gdal().VSICurlPartialClearCache(holder(address).encode())
 
 
 @contextmanager

@@ -14,10 +14,13 @@ import plumbmap
 # The numbers of mallopt's parameters, from glibc's malloc.h.
 M_TRIM_THRESHOLD = -1
 M_MMAP_THRESHOLD = -3
+M_ARENA_MAX = -8
 MAPPED_FROM_BYTES = 12 * 2**20
 """A tile's largest arrays stay out of the heap, which they would fragment."""
 KEPT_FREE_BYTES = 192 * 2**20
 """The memory of the others is used again, rather than handed back after each tile."""
+ONE_HEAP = ("flood", "predict")
+"""Commands whose threads make few, large arrays. With a heap each, what one has freed would be of no use to another."""
 
 
 def tuned(name: str, callback: Callable[..., None], /, **given: Any) -> None:
@@ -27,6 +30,8 @@ def tuned(name: str, callback: Callable[..., None], /, **given: Any) -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, MAPPED_FROM_BYTES)
         mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES)
+        if name in ONE_HEAP:
+            mallopt(M_ARENA_MAX, 1)
     # The collector would spend a second searching the libraries' objects, which live until the end.
     gc.disable()
     getattr(plumbmap, name)

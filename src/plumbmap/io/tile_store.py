@@ -76,15 +76,19 @@ class TileStore:
 
     def read(self, name: str, window: Window) -> np.ndarray:
         """Any window of a layer, as ``(band, row, col)``; NODATA off the grid."""
-        values = np.full((self.bands[name], *window.shape), NODATA, np.uint8)
+        values = np.empty((self.bands[name], *window.shape), np.uint8)
+        if window.overlap(self.grid.window) != window:
+            values.fill(NODATA)
         inside = window.overlap(self.grid.window).snapped(self.size)
         for row, col in np.ndindex(inside.height // self.size, inside.width // self.size):
             tile = Window(inside.row + row * self.size, inside.col + col * self.size, self.size, self.size)
             tile = tile.overlap(self.grid.window)
             part = tile.overlap(window)
+            if 0 in part.shape:
+                continue
             where = rasterio.windows.Window(part.col - tile.col, part.row - tile.row, part.width, part.height)
             with opened(self.path(tile)) as dataset:
-                part.cut(values, window)[:] = dataset.read(list(self._indexes(name)), window=where)
+                dataset.read(list(self._indexes(name)), window=where, out=part.cut(values, window))
         return values
 
     def _indexes(self, name: str) -> range:

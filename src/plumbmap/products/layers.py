@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from plumbmap import notices
 from plumbmap.errors import InputError
@@ -19,6 +21,7 @@ from plumbmap.io.tile_store import Colours, TileStore
 from plumbmap.products.sieve import MAX_PATCH_PX, sieved
 from plumbmap.settings import ClusterSettings
 
+Output = TypeVar("Output")
 Task = Callable[[], object]
 PIXEL_AREA_SLACK = 0.01
 """In pixels. A projection's scale makes a pixel a little smaller than its name, which must not cost a patch."""
@@ -37,6 +40,18 @@ def predicted(mapper: Mapper, folder: Path) -> TileStore:
     local = ClusterSettings(workers=settings.workers)
     fill(clean, lambda windows: [sieved(store, smallest_px, window) for window in windows], "Sieving", local)
     return clean
+
+
+class Once(Generic[Output]):
+    """Work that the first thread to ask for it does. Others wait for its result."""
+
+    def __init__(self, work: Callable[[], Output]) -> None:
+        self._work = cache(work)
+        self._lock = threading.Lock()
+
+    def __call__(self) -> Output:
+        with self._lock:
+            return self._work()
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def write_item(folder: Path, name: str, title: str, grid: Grid, acquired: dateti
         if path.suffix in MEDIA:
             media, role = MEDIA[path.suffix]
             item.add_asset(path.name, pystac.Asset(f"./{path.name}", media_type=media, roles=[role]))
-    (folder / "item.json").write_text(json.dumps(item.to_dict(include_self_link=False), indent=2))
+    (folder / "item.json").write_text(json.dumps(item.to_dict(include_self_link=False), indent=2), encoding="utf-8")
 
 
 def _footprint(grid: Grid) -> tuple[dict, list[float]]:

@@ -33,7 +33,7 @@ class Parts:
         stamp = self.stamps / name
         if not stamp.exists() or not (folder / RECORD).exists():
             return False
-        if stamp.read_text() != image.digest:
+        if stamp.read_text(encoding="utf-8") != image.digest:
             log.info("%s has changed, so it is mapped afresh.", name)
             stamp.unlink()
             return False
@@ -47,6 +47,6 @@ class Parts:
 
     def mark_finished(self, name: str, image: Input) -> None:
         """Note the image that the row's results were made from. Its warnings may have been given in another process."""
-        (self.stamps / name).write_text(image.digest or "")
+        (self.stamps / name).write_text(image.digest or "", encoding="utf-8")
         for text in read_record(self.files / name)["warnings"]:
             warn(text)

@@ -8,6 +8,7 @@ from scipy import ndimage
 DB_PER_DECADE = {"power": 10, "amplitude": 20}
 COMMON_FILL = (-32768, -32767, -9999, -999, -99, 99, 255, 999, 9999, 32767, 65535)
 """Values that programs write for "no data", often without declaring them."""
+LEAST_POSITIVE_FILL = min(value for value in COMMON_FILL if value > 0)
 
 LOWEST_DB = -90.0
 HIGHEST_DB = 60.0
@@ -28,8 +29,7 @@ NOISE_REACH_PX = NOISE_PATCH_PX - 1
 def to_decibels(values: np.ndarray, storage: str, *, co_polarised: bool) -> None:
     """Convert in place from ``storage`` ("db", "power" or "amplitude"). Fill and border noise become NaN."""
     if storage in DB_PER_DECADE:
-        below_zero = values < 0
-        _linear_to_decibels(values, DB_PER_DECADE[storage])
+        below_zero = _linear_to_decibels(values, DB_PER_DECADE[storage])
     else:
         below_zero = None
         np.copyto(values, np.nan, where=(values < LOWEST_DB) | (values > HIGHEST_DB))
@@ -41,15 +41,20 @@ def to_decibels(values: np.ndarray, storage: str, *, co_polarised: bool) -> None
         np.copyto(values, np.nan, where=_noise(values, dark) & (values < limit + NOISE_RIM_DB))
 
 
-def _linear_to_decibels(values: np.ndarray, per_decade: int) -> None:
-    missing = (values == 0) | (values < LOWEST_LINEAR) | (values > 10 ** (HIGHEST_DB / 10))
-    large = values >= min(value for value in COMMON_FILL if value > 0)
-    if large.any():
-        missing[large] |= np.isin(values[large], COMMON_FILL)
-    np.copyto(values, np.nan, where=missing)
-    np.maximum(values, DARKEST_LINEAR, out=values)
+def _linear_to_decibels(values: np.ndarray, per_decade: int) -> np.ndarray | None:
+    """Returns where the values were below 0. Their range is looked at first, which spares most tiles every test."""
+    below_zero = None
+    if np.fmin.reduce(values, None, initial=np.inf) < DARKEST_LINEAR:
+        below_zero = values < 0
+        np.copyto(values, np.nan, where=(values == 0) | (values < LOWEST_LINEAR))
+        np.maximum(values, DARKEST_LINEAR, out=values)
+    if np.fmax.reduce(values, None, initial=0) >= LEAST_POSITIVE_FILL:
+        large = values >= LEAST_POSITIVE_FILL
+        found = values[large]
+        values[large] = np.where(np.isin(found, COMMON_FILL) | (found > 10 ** (HIGHEST_DB / 10)), np.nan, found)
     np.log10(values, out=values)
     values *= per_decade
+    return below_zero
 
 
 def _has_a_patch(dark: np.ndarray) -> bool:

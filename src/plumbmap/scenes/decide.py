@@ -161,7 +161,7 @@ def _what_it_is(layer: Layer) -> str:
 def _finished(source: Source) -> Source:
     """With its time, and without its sample: a table may hold a million scenes."""
     time = times.acquired(source)
-    source = replace(source, area=None, given_mask=None)
+    source = replace(source, area=None, given_mask=None, fills=fill.needed(source))
     return source.having(replace(layer, band=replace(layer.band, time=time), sample=None) for layer in source.layers)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from plumbmap.scenes.backscatter import DB_PER_DECADE
 from plumbmap.scenes.bands import is_object_height
 from plumbmap.scenes.layers import Fill, Layer
 from plumbmap.scenes.plausibility import pooled
@@ -67,6 +68,12 @@ def describe(sources: Sequence[Source]) -> list[str]:
             if found is not None and found.any():
                 notes.append(_sentence(fill))
     return notes
+
+
+def needed(source: Source) -> tuple[Fill, ...]:
+    """The rules that change anything, once units are known. A linear backscatter of 0 is no data without one."""
+    linear = {layer.index for layer in source.layers if layer.storage in DB_PER_DECADE and not layer.offset}
+    return tuple(fill for fill in source.fills if (fill.low, fill.high) != (0, 0) or set(fill.indexes) - linear)
 
 
 def _sentence(fill: Fill) -> str:

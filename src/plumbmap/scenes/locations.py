@@ -21,6 +21,7 @@ TIFF_SUFFIXES = (".tif", ".tiff")
 def locate(name: str) -> Location:
     """Where a path or one of GDAL's names leads."""
     if not is_address(name):
+        vsi.forget(name)
         return Location(name, Path(name))
     if not is_remote(name):
         return Location(name, on_disk(name))

@@ -41,10 +41,21 @@ class MemoryShelf:
             self._oldest_first.append((weakref.ref(self), key, block.nbytes))
             MemoryShelf._bytes += block.nbytes
             while MemoryShelf._bytes > MEMORY_BYTES:
-                owner, old_key, size = self._oldest_first.popleft()
-                MemoryShelf._bytes -= size
-                if shelf := owner():
-                    shelf._blocks.pop(old_key, None)
+                self._drop_oldest()
+
+    @classmethod
+    def clear(cls) -> None:
+        """Drop the blocks of every raster, for work that needs the memory and not them."""
+        with cls._lock:
+            while cls._oldest_first:
+                cls._drop_oldest()
+
+    @classmethod
+    def _drop_oldest(cls) -> None:
+        owner, key, size = cls._oldest_first.popleft()
+        cls._bytes -= size
+        if shelf := owner():
+            shelf._blocks.pop(key, None)
 
 
 class _Ring:
