@@ -263,7 +263,7 @@ def test_mixed_invalid_and_missing_shapes(stripes):
     assert measured["unit"] == "km" and [measured["best"], measured["total"]] == pytest.approx([4 * KM, 10 * KM], 1e-3)
     assert list(exposure.affected) == ["assets_points", "assets_lines", "assets_polygons"]
     assert all(shapely.is_valid(layer.shapes).all() for layer in exposure.layers)
-    assert any("2 features with no geometry" in text for text in warnings)
+    assert any("no geometry (2)" in text for text in warnings)
 
 
 @pytest.mark.parametrize("shapes", [[], [None], ["POINT (5000 5000)"]])

@@ -17,9 +17,10 @@ from plumbmap.io.vectors import write_layer
 from plumbmap.products.areas import Zones
 from plumbmap.products.exposure.assets import Assets, Exposure
 from plumbmap.products.exposure.ground import Ground
-from plumbmap.products.layers import publishing
+from plumbmap.products.layers import Once, Task, publishing
 from plumbmap.products.measuring import measure
 from plumbmap.products.outlines import write_lines, write_polygons
+from plumbmap.products.overview import Overview
 from plumbmap.report import palette
 from plumbmap.report.sheets.content import (
     LIMITS,
@@ -99,7 +100,10 @@ class Outputs:
         settings = self.mapper.tile_model.settings
         classes = self.mapper.tile_model.model.description.classes
         colours = {"extent": palette.colour_table(palette.EXTENT)}
-        meanwhile = [partial(_write_styled_polygons, store, folder / "extent.gpkg")] if settings.products else []
+        area_error = self.mapper.tile_model.calibration.area_error
+        measured = Once(partial(measure, store, self.mapper.given, self.zones, area_error))
+        polygons = partial(_write_styled_polygons, store, folder / "extent.gpkg")
+        meanwhile: list[Task] = [measured, polygons] if settings.products else []
         with publishing(store, classes, colours, folder, meanwhile) as finish_layers:
             if settings.trace:
                 write_lines(store, folder / "lines.gpkg")
@@ -111,7 +115,7 @@ class Outputs:
 
             exposure = self.assets.exposure(store) if self.assets else Exposure()
             _write_exposure(exposure, folder)
-            sheet = self._sheet(store, exposure)
+            sheet = self._sheet(*measured(), exposure)
             write_table(folder / "areas.csv", sheet.areas)
             fonts = printing.fonts_for(sheet, record()["warnings"])
             printing.print_maps(sheet, record()["warnings"], fonts, folder)
@@ -125,10 +129,9 @@ class Outputs:
             stac.write_item(folder, name, sheet.title, self.mapper.grid, sheet.acquired)
         return {"areas": sheet.areas, "exposure": exposure.rows} if exposure.rows else {"areas": sheet.areas}
 
-    def _sheet(self, store: TileStore, exposure: Exposure) -> Sheet:
+    def _sheet(self, areas: list[Row], overview: Overview, exposure: Exposure) -> Sheet:
         mapper = self.mapper
         description = mapper.tile_model.model.description
-        areas, overview = measure(store, mapper.given, self.zones, mapper.tile_model.calibration.area_error)
         subject = ", ".join(description.classes).capitalize()
         counted = ""
         is_flood = None

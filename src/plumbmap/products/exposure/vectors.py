@@ -122,7 +122,7 @@ class VectorLayer:
             if (is_drawn & ~is_line).any():
                 tallies[COUNT] += _count_beyond(shapes[is_drawn & ~is_line], crs, ground)
         if blank:
-            warn("%s has %d features with no geometry, so it is unknown whether they are flooded.", self.name, blank)
+            warn("%s has features with no geometry (%d), so it is unknown whether they are flooded.", self.name, blank)
         if ground.area is None and layer.dimension != 1 and blank + unread > 0:
             tallies[COUNT][0, UNOBSERVED] += blank + unread
         return replace(self, beyond=dict(tallies))
