@@ -86,6 +86,15 @@ def test_ground_that_the_image_lacks_is_warned_of_and_rows_elsewhere_are_left_ou
     assert "1 of the table's images lie outside the area and are left out, such as far." in result.warnings
 
 
+@pytest.mark.parametrize(
+    ("area", "is_cut"), [("-81,35,-80,36", False), ("-100,20,-60,50", True), ("-180,-90,180,90", True)]
+)
+def test_an_area_of_any_size_maps_the_image_and_says_what_it_leaves_out(radar, area, is_cut):
+    result = plumbmap.flood(radar, area=area, products=False)
+    assert (result.extent != 255).sum() == 256**2
+    assert any("is in no total" in text for text in result.warnings) == is_cut
+
+
 def test_passes_are_compared_on_the_area_alone(valley, tmp_path):
     first = raster(tmp_path / "S1A_20240501T050000.tif", valley[0].values, ("VV", "VH"))
     moved = PLACE @ Affine.translation(128, 0)

@@ -249,6 +249,16 @@ def test_no_failed_request_passes_for_no_data(server, decibels, fault):
     assert failures > 3
 
 
+def test_a_server_that_cannot_serve_the_raster_is_refused(server, decibels):
+    raster(server.folder / "bucket/large.tif", np.tile(decibels, (1, 2, 2)))
+    (server.folder / "bucket/login.zip").write_text("<html>Sign in</html>", encoding="utf-8")
+    with pytest.raises(InputError, match="as a zip"):
+        read(server.url("bucket/login.zip"))
+    server.reset(plain=True)
+    with pytest.raises(InputError, match="does not serve parts of a file"):
+        read(server.url("bucket/large.tif"))
+
+
 def test_retries_are_left_to_gdal(server, decibels, monkeypatch):
     monkeypatch.setenv("GDAL_HTTP_MAX_RETRY", "3")
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.01")

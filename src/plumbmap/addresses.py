@@ -50,7 +50,7 @@ def gdal_name(address: str) -> str:
     if not scheme:
         return address
     name = SCHEMES[scheme[1].lower()] + address[scheme.end() :]
-    return name.replace(" ", "%20") if name.startswith("/vsicurl/") else name
+    return name.partition("#")[0].replace(" ", "%20") if name.startswith("/vsicurl/") else name
 
 
 def public(address: str | PurePath) -> str:

@@ -21,8 +21,9 @@ from plumbmap.tokens import linked, scrubbed
 
 # GDAL's default block cache is 5% of memory, which would let memory grow with the scene.
 GDAL_OPTIONS = {"GDAL_CACHEMAX": 64 * 2**20, "GDAL_NETCDF_ASSUME_LONGLAT": "YES"}
+ZIP_MARK = b"PK"
 ZIPPED_VECTORS = {".shp", ".gpkg", ".gdbtable", ".geojson", ".fgb"}
-NO_RASTER = re.compile("not recognized as|Range downloading not supported")
+NO_RASTER = re.compile(f"not recognized as|{vsi.NO_RANGES}")
 """What GDAL says of a reply that came whole. Any other failure of a remote raster may be the connection's."""
 
 
@@ -61,13 +62,15 @@ def guarded(path: str | Path, name: str, *, sidecars: bool = True) -> Iterator[N
 def zip_members(archive: str) -> list[str]:
     """The paths in a zip on disk, or in one that GDAL knows by that name."""
     vsi.forget(archive)
+    is_zip = True
     try:
         with vsi.open_file(archive) if is_address(archive) else Path(archive).open("rb") as file:
+            is_zip = file.read(len(ZIP_MARK)) in (ZIP_MARK, b"")
             return zipfile.ZipFile(file).namelist()
     except ConnectionError:
         raise
     except (OSError, zipfile.BadZipFile) as error:
-        if is_remote(archive):
+        if is_remote(archive) and is_zip:
             raise vsi.interrupted(archive, error) from None
         raise InputError(f"Cannot read {archive} as a zip: {error}. Download it again.") from error
 

@@ -60,7 +60,7 @@ def is_stac(name: str) -> bool:
         if suffix(name) not in JSON_SUFFIXES or not Path(name).is_file():
             return False
         with Path(name).open("rb") as file:
-            return bool(STAC_MARK.search(file.read(START_BYTES)))
+            return bool(STAC_MARK.search(file.read(START_BYTES).replace(b"\0", b"")))  # PowerShell writes UTF-16
     if suffix(name) in JSON_SUFFIXES:
         return True
     if suffix(name) in NEVER_JSON or not name.startswith("/vsicurl") or name.endswith("/"):
@@ -101,7 +101,8 @@ def _load(name: str) -> Any:
     except (ValueError, RecursionError) as error:
         if is_remote(name) and text.lstrip()[:1] in b"{":
             raise vsi.interrupted(name, "its JSON is cut short") from None
-        raise InputError(f"{file_name(name)} is not JSON: {error}. A server may have sent its login page.") from None
+        advice = "The server may have sent its login page." if is_remote(name) else "Save it again."
+        raise InputError(f"{file_name(name)} is not JSON: {error}. {advice}") from None
 
 
 def _features(content: Any, label: str) -> list[Any]:

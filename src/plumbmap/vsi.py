@@ -34,7 +34,11 @@ PASSING_ERRORS = (2, 5)
 """VSIE_HttpError and VSIE_AWSError of cpl_vsi_error.h. A missing or forbidden object has a number of its own."""
 LOST_BYTES = re.compile(r"IO error|Can ?not read|Failed to read|Read error|Seek error")
 """What libtiff says, and may then carry on without the tag or the mask that it was reading."""
-AGAIN = "Give the same command again: finished work is kept. GDAL_HTTP_MAX_RETRY makes GDAL retry by itself."
+NO_RANGES = "Range downloading not supported"
+AGAIN = (
+    "Give the same command again, with a fresh token if it has expired: finished work is kept. "
+    "If it always fails in the same place, the file is damaged."
+)
 
 _ErrorHandler = ctypes.CFUNCTYPE(None, c_int, c_int, c_char_p)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
@@ -99,7 +103,7 @@ def session(name: str, *, sidecars: bool = False) -> Iterator[None]:
         _gdal().CPLPushErrorHandler(handler)
         try:
             yield
-        except InputError:  # which may be about what was lost
+        except (InputError, ConnectionError):  # of which the messages may tell the true cause
             _require_no_loss(name, messages)
             raise
         finally:
@@ -108,6 +112,8 @@ def session(name: str, *, sidecars: bool = False) -> Iterator[None]:
 
 
 def _require_no_loss(name: str, messages: list[str]) -> None:
+    if any(NO_RANGES in message for message in messages):
+        raise InputError(f"The server of {public(name)} does not serve parts of a file. Download it first.") from None
     lost = next(filter(LOST_BYTES.search, messages), None)
     if lost and is_remote(name):
         raise interrupted(name, lost) from None
@@ -215,7 +221,7 @@ def version(name: str) -> str:
             file.seek(start)
             probe = file.read(PROBE_BYTES) or b""
             if len(probe) < min(PROBE_BYTES, size - start):
-                raise interrupted(name, "the reply was cut short, or the server does not serve ranges of bytes")
+                raise interrupted(name, "the reply was cut short")
             digest.update(probe)
     return f"{size} {stamp} {digest.hexdigest()}"
 

@@ -114,6 +114,8 @@ class Job:
             dem = None if row.dem is None else open_dem(row.dem, scene, self.settings, self.area)
         except OutsideAreaError as error:  # which is no reason to leave the row out
             raise InputError(str(error)) from None
+        if self.area:
+            self.area.check_reach(scene.area, scene.grid)
         check_context(scene, before, dem)
         return Scenes(scene, before, dem)
 

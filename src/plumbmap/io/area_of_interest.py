@@ -13,9 +13,12 @@ import numpy as np
 import shapely
 
 from plumbmap.errors import InputError
+from plumbmap.geometry.projection import joined_at_seam, true_areas, x_period
+from plumbmap.geometry.shapes import valid_parts
 from plumbmap.grid import Grid, crs_name, extent
 from plumbmap.io.placement import parts_in_pixels
 from plumbmap.io.vectors import crs_of, geometries, label_of, read_vectors
+from plumbmap.notices import warn
 
 DEGREES = "EPSG:4326"
 ORDER = "WEST,SOUTH,EAST,NORTH in degrees"
@@ -24,6 +27,8 @@ REACH_M = 300_000
 """The area is followed this far beyond a raster, to tell how much of it the raster lacks."""
 REACH_PX = 10_000
 """The same, where there are no metres."""
+LEAST_FOLLOWED = 0.95
+"""The rest allows for pixels whose size changes across the area."""
 
 
 class _Raster(NamedTuple):
@@ -65,6 +70,16 @@ class AreaOfInterest:
         reach_px = int(REACH_M / grid.pixel_size) if grid.on_earth else REACH_PX
         parts, _ = parts_in_pixels(self.frame, f"--area {self.label}", _Raster(grid, label), reach_px)
         return shapely.union_all(parts[shapely.get_dimensions(parts) == 2])
+
+    def check_reach(self, shape: shapely.Geometry, grid: Grid) -> None:
+        """Warn if the ``shape`` that `on` gave for a scene lacks some of the area."""
+        if grid.on_earth and shape.area * grid.pixel_size**2 < LEAST_FOLLOWED * self._square_metres(grid):
+            warn("Ground of --area that is more than about %d km from the image is in no total.", REACH_M // 1000)
+
+    def _square_metres(self, grid: Grid) -> float:
+        crs = crs_of(self.frame)
+        parts, _ = valid_parts(joined_at_seam(geometries(self.frame), x_period(crs)))
+        return float(np.nansum(true_areas(shapely.get_parts(shapely.union_all(parts)), crs, grid)))
 
     def touches(self, lonlat: shapely.Geometry) -> bool:
         """Whether a shape in degrees may touch the area."""
