@@ -139,6 +139,15 @@ def test_terrain_rules_out_hillsides_but_not_rivers_or_lakes_above_cliffs():
     assert not cost[:, 60:].any() and not cost[:5].any()
 
 
+def test_a_hillside_that_runs_off_the_dem_is_still_a_hillside():
+    heights = valley_heights()
+    heights[:, :40] = heights[-6:] = np.nan
+    assert (terrain.terrain_cost(heights, 10)[:-6, 40:] > 0.9 * terrain.FULL_COST).all()
+    heights = valley_heights()
+    heights[:6] = np.nan
+    assert (terrain.terrain_cost(heights, 10)[:, 25:30] < 0.5).all()
+
+
 def test_a_table_gives_each_row_its_earlier_scenes_and_its_dem_in_any_crs(tmp_path, files):
     shadow = np.s_[40:80, 60:100]
     for name in ("with", "without"):

@@ -17,6 +17,7 @@ HEIGHTS_M = (4.0, 16.0)
 """Above drainage. The first is about the error of the global DEMs and is free; from the second the cost is full."""
 FULL_COST = 14.0
 """In logits: more than the network ever gives."""
+CONTINUED_PX = 4
 NEIGHBOURS = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
 
 
@@ -27,14 +28,26 @@ def step_px(pixel_size: float) -> int:
 
 def halo(pixel_size: float) -> int:
     """Pixels beyond a window on which its cost depends."""
-    return 2 ** _doublings(pixel_size) + _slack_px(pixel_size) + 2
+    return 2 ** _doublings(pixel_size) + _slack_px(pixel_size) + CONTINUED_PX + 2
 
 
 def terrain_cost(heights: np.ndarray, pixel_size: float) -> np.ndarray:
     """What to take from the logit of water. It is 0 on flats at any altitude, on valley floors, and without heights."""
-    above = ndimage.minimum_filter(height_above_drainage(heights, pixel_size), 2 * _slack_px(pixel_size) + 1)
     free, full = HEIGHTS_M
-    return np.clip((above - free) / (full - free), 0, 1) * FULL_COST
+    above = np.fmin(height_above_drainage(_continued(heights), pixel_size), full)
+    above = ndimage.minimum_filter(above, 2 * _slack_px(pixel_size) + 1)
+    return np.maximum(above - free, 0) * (FULL_COST / (full - free)) * np.isfinite(heights)
+
+
+def _continued(heights: np.ndarray) -> np.ndarray:
+    """With slopes carried on past the edge of the data, where a hillside would else end in a false valley floor."""
+    if np.isfinite(heights).all():
+        return heights
+    heights = heights.copy()
+    for _ in range(CONTINUED_PX):
+        for turned in (heights, heights[::-1], heights.T, heights.T[::-1]):
+            np.copyto(turned[2:], 2 * turned[1:-1] - turned[:-2], where=np.isnan(turned[2:]))
+    return heights
 
 
 def height_above_drainage(heights: np.ndarray, pixel_size: float) -> np.ndarray:
@@ -55,7 +68,7 @@ def height_above_drainage(heights: np.ndarray, pixel_size: float) -> np.ndarray:
     outlet = np.arange(heights.size, dtype=np.int32) + step.ravel()
     for _ in range(_doublings(pixel_size)):
         outlet = outlet[outlet]
-    return np.nan_to_num(heights - heights.ravel()[outlet].reshape(heights.shape))
+    return heights - heights.ravel()[outlet].reshape(heights.shape)
 
 
 def _doublings(pixel_size: float) -> int:
