@@ -2,20 +2,21 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
-import score_lines
-import score_water
 
 # Linux counts a parent's memory toward its child's peak, so a small process stands between.
 LAUNCHER = """
-import resource, subprocess, sys
+import json, resource, subprocess, sys, time
+start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+gib = used.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+print(json.dumps({"seconds": time.perf_counter() - start, "cpu_seconds": used.ru_utime + used.ru_stime, "gib": gib}))
 """
 
 
@@ -31,27 +32,22 @@ def arguments(description, choices):
     return found
 
 
-def timed(*words):
-    """Seconds and peak GiB of Python run with these arguments."""
-    start = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-S", "-c", LAUNCHER, sys.executable, *map(str, words)])
-    return {"seconds": round(time.perf_counter() - start, 1), "gib": round(int(peak) / 2**20, 2)}
+def timed(*words, source=None):
+    """Seconds, CPU seconds and peak GiB of Python with these arguments, and the release in ``source`` if given."""
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
+    launch = [sys.executable, "-S", "-c", LAUNCHER, sys.executable, *map(str, words)]
+    cost = json.loads(subprocess.check_output(launch, env=environment))
+    return {name: round(value, 2) for name, value in cost.items()}
 
 
 def flags(options):
     return [f"--{option.replace('_', '-')}={value}" for option, value in options.items()]
 
 
-def score(_, kind, given, result):
-    if kind == "water":
-        return {"clean": score_water.score_table(given, result)}
-    return {"refine": score_lines.score_file, "small": score_lines.score_jobs}[kind](given, result)
-
-
 def case(shared, name):
     """A case's folder, image and options."""
     folder = shared / "data" / "refine" / name
-    description = json.loads((folder / "case.json").read_text())
+    description = json.loads((folder / "case.json").read_text(encoding="utf-8"))
     return folder, (folder / description["image"]).resolve(), description["options"]
 
 
