@@ -32,6 +32,8 @@ FAMILIARITY_WINDOWS = 6
 SMALLEST_TILE_PX = 16
 SAMPLED_TILE_SHRINK = 1.5
 """Tiles that take many passes are slow, and smaller ones are shared out more evenly."""
+COMPARED_TILE_SHRINK = 1.2
+"""With an earlier scene a tile takes twice the memory."""
 SAMPLES_A_TILE = 16
 """A tile of full size has room for this many samples; with more, its area shrinks in proportion."""
 RESAMPLING_MARGIN_PX = 2
@@ -114,12 +116,14 @@ class Mapper:
 
     @property
     def tile_size(self) -> int:
-        """Smaller than asked for where the model reads finer pixels than the scene has, is wide, or keeps samples."""
+        """Smaller than asked for where the model reads finer pixels than the scene has, or a tile takes more memory."""
         settings = self.tile_model.settings
         network = self.tile_model.model.network
         shrinks = [self.grid.pixel_size / self.working.grid.pixel_size, 2 / network.trunk.shrink]
         if network.architecture.sampled:
             shrinks.append(SAMPLED_TILE_SHRINK)
+        if self.earlier:
+            shrinks.append(COMPARED_TILE_SHRINK)
         if settings.layers:
             shrinks.append((settings.samples / SAMPLES_A_TILE) ** 0.5)
         return max(int(settings.tile / max(shrinks)), SMALLEST_TILE_PX)
@@ -172,14 +176,18 @@ class Mapper:
         context = Context(self.working, self.earlier, self.dem)
         kept = wanted.grown(context.halo).snapped(trunk.stride).overlap(whole)
         source = wanted.grown(context.halo + trunk.halo).snapped(trunk.stride).overlap(whole)
-        image, valid = self._image(self.working, source)
+        if self.earlier:  # whose values are compared, after the network has seen them
+            outer = source.grown(self.tile_model.model.description.inputs.halo)
+            scene, *earlier = (scene.holding(outer) for scene in (self.working, *self.earlier))
+            context = Context(scene, tuple(earlier), self.dem)
+        image, valid = self._image(context.scene, source)
         top = kept.row - source.row
         left = kept.col - source.col
         trim = (top, left, source.height - kept.height - top, source.width - kept.width - left)
-        before = self._image(self.earlier[0], source) if self.earlier and valid.any() else None
+        before = self._image(context.earlier[0], source) if self.earlier and valid.any() else None
 
         def logits_of(scene: Scene) -> Tensor:
-            image, _ = before if before and scene is self.earlier[0] else self._image(scene, source)
+            image, _ = before if before and scene is context.earlier[0] else self._image(scene, source)
             return self.tile_model.predictor.logits(image, trim)
 
         revise = None

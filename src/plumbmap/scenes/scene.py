@@ -40,6 +40,8 @@ class Scene:
     """The ground to be mapped, in the pixels of `grid`, beyond which it may reach. None for all."""
     surroundings: Grid | None = None
     """With an area: more of the lattice that `grid` was cut from, for what a network sees around the area."""
+    held: tuple[Window, np.ndarray] | None = None
+    """Values that `holding` has read, and their window."""
 
     @property
     def label(self) -> str:
@@ -141,8 +143,14 @@ class Scene:
         is_slow = any(source.is_slow for source in self.sources)
         return at_once(read, windows) if is_slow else [read(window) for window in windows]
 
+    def holding(self, window: Window) -> Scene:
+        """The same scene with a window in memory, for work that reads within it several times and changes nothing."""
+        return replace(self, held=(window, self.read(window)))
+
     def read(self, window: Window) -> np.ndarray:
         """Float32 ``(band, row, col)``. A pixel that is missing in any of these bands is NaN in all."""
+        if self.held and (outer := self.held[0]).overlap(window) == window:
+            return window.cut(self.held[1], outer).copy()
         grid = self.grid.part(window)
         values = np.empty((len(self.names), *window.shape), np.float32)
         filled: set[str] = set()
