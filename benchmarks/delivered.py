@@ -2,15 +2,13 @@
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import rasterio
 from affine import Affine
+from common import timed
 
 from plumbmap import synthetic
 
@@ -22,16 +20,6 @@ DEM_STEP = 3
 LAYOUT = {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "deflate", "predictor": 3, "zlevel": 1}
 NOW = "20240531T172005"
 EARLIER = "20240519T172005"
-
-# Linux counts a parent's memory toward its child's peak, so a small process stands between.
-LAUNCHER = """
-import json, resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-gib = used.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-print(json.dumps({"seconds": time.perf_counter() - start, "cpu_seconds": used.ru_utime + used.ru_stime, "gib": gib}))
-"""
 
 
 def arguments(description, parts=()):
@@ -50,15 +38,8 @@ def arguments(description, parts=()):
 
 def cost(given, *words, source=None):
     """The least seconds, CPU seconds and peak GiB of a command, from the release in ``source`` if there is one."""
-    command = [sys.executable, "-m", "plumbmap", *map(str, words), "--overwrite"]
-    environment = os.environ | ({"PYTHONPATH": source} if source else {})
-    launch = [sys.executable, "-S", "-c", LAUNCHER, *command]
-    runs = [json.loads(subprocess.check_output(launch, env=environment)) for _ in range(given.repeats)]
+    runs = [timed("-m", "plumbmap", *words, "--overwrite", source=source) for _ in range(given.repeats)]
     return {key: round((max if key == "gib" else min)(run[key] for run in runs), 2) for key in runs[0]}
-
-
-def show(name, values):
-    print(name, json.dumps(values), flush=True)
 
 
 @cache

@@ -2,7 +2,8 @@
 
 import numpy as np
 import rasterio
-from delivered import CRS, EARLIER, NOW, PERIOD_PX, PLACE, arguments, cost, dem, item, power, scene, show
+from common import show
+from delivered import CRS, EARLIER, NOW, PERIOD_PX, PLACE, arguments, cost, dem, item, power, scene
 
 CHIPS = 90
 CHIP_PX = 512

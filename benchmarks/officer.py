@@ -10,7 +10,8 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 import shapely
-from delivered import CRS, EARLIER, NOW, PLACE, arguments, cost, item, scene, show
+from common import show
+from delivered import CRS, EARLIER, NOW, PLACE, arguments, cost, item, scene
 from exposure import features
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -247,7 +247,7 @@ def test_each_block_is_decoded_once_where_there_is_room(tmp_path, valley, layout
     if layout == "zip":
         path = shutil.make_archive(tmp_path.with_suffix(".packed"), "zip", tmp_path)
     if "short" in layout:
-        monkeypatch.setattr("plumbmap.scenes.shelves.DiskShelf._rings", set())
+        monkeypatch.setattr("plumbmap.scenes.shelves._rings", {})
         monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2_000_000))
     decode = raster_file._read
     sizes = []

@@ -283,7 +283,7 @@ def test_a_dropped_connection_loses_no_finished_work(server, decibels, tmp_path,
 
     monkeypatch.setattr("plumbmap.io.tile_store.TileStore.write", write_and_hang_up)
     monkeypatch.setattr("plumbmap.scenes.shelves.DISK_BYTES", 0)
-    monkeypatch.setattr("plumbmap.scenes.shelves.DiskShelf._rings", set())
+    monkeypatch.setattr("plumbmap.scenes.shelves._rings", {})
     with pytest.raises(ConnectionError, match="Give the same command again"):
         plumbmap.flood(server.url(f"bucket/tall.tif?{TOKEN}"), "out", **options)
     assert_no_token(text_of(tmp_path))

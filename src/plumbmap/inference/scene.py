@@ -17,7 +17,7 @@ from plumbmap.inference.mapper import Mapper
 from plumbmap.inference.tile import Layers
 from plumbmap.io.tile_store import TileStore
 from plumbmap.progress import bar
-from plumbmap.scenes.shelves import MEMORY_BYTES, MemoryShelf
+from plumbmap.scenes.shelves import MEMORY_BYTES, release_memory
 from plumbmap.settings import ClusterSettings
 
 MAX_PIXELS = 10**11
@@ -38,7 +38,7 @@ def map_scene(mapper: Mapper, folder: Path) -> TileStore:
         settings = mapper.tile_model.settings
         work = _for_workers(mapper) if settings.scheduler else mapper
         fill(store, work, "Predicting", settings, mapper.tile_model.batch, _sweep_px(mapper))
-        MemoryShelf.clear()
+        release_memory()
     return store
 
 

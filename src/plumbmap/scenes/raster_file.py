@@ -24,7 +24,7 @@ from rasterio.enums import Interleaving, MaskFlags
 from plumbmap.addresses import ZIP, is_remote
 from plumbmap.gdal import guarded, opened
 from plumbmap.grid import Window
-from plumbmap.scenes.shelves import DiskShelf, MemoryShelf
+from plumbmap.scenes.shelves import Shelf
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -128,8 +128,8 @@ class RasterFile:
         return self.is_remote or (self.cell is not None and math.prod(self.whole.shape) > THREADED_FROM_PX)
 
     @cached_property
-    def _shelf(self) -> MemoryShelf | DiskShelf:
-        return DiskShelf() if self.is_dear else MemoryShelf()
+    def _shelf(self) -> Shelf:
+        return Shelf(on_disk=self.is_dear)
 
     @cached_property
     def _locks(self) -> defaultdict[int | None, threading.Lock]:

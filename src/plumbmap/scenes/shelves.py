@@ -1,4 +1,7 @@
-"""Where decoded blocks wait to be read again. All rasters of a process share one allowance; the oldest blocks go."""
+"""Where decoded blocks wait to be read again. All rasters of a process share one allowance; the oldest blocks go.
+
+The allowance is one piece of memory, and one file. Blocks that lived on in the heap would fragment it.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,8 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,82 +21,84 @@ DISK_SHARE = 0.25
 """Of the space that is free."""
 
 
-class MemoryShelf:
-    """The blocks of one raster, in memory. They go when it does."""
-
-    _oldest_first: ClassVar[deque[tuple[weakref.ref[MemoryShelf], Hashable, int]]] = deque()
-    _bytes = 0
-    _lock = threading.Lock()
-
-    def __init__(self) -> None:
-        self._blocks: dict[Hashable, np.ndarray] = {}
-
-    def get(self, key: Hashable) -> np.ndarray | None:
-        """The block, if it is still here."""
-        return self._blocks.get(key)
-
-    def put(self, key: Hashable, block: np.ndarray) -> None:
-        """Keep a block, at the cost of the oldest."""
-        with self._lock:
-            self._blocks[key] = block
-            self._oldest_first.append((weakref.ref(self), key, block.nbytes))
-            MemoryShelf._bytes += block.nbytes
-            while MemoryShelf._bytes > MEMORY_BYTES:
-                self._drop_oldest()
-
-    @classmethod
-    def clear(cls) -> None:
-        """Drop the blocks of every raster, for work that needs the memory and not them."""
-        with cls._lock:
-            while cls._oldest_first:
-                cls._drop_oldest()
-
-    @classmethod
-    def _drop_oldest(cls) -> None:
-        owner, key, size = cls._oldest_first.popleft()
-        cls._bytes -= size
-        if shelf := owner():
-            shelf._blocks.pop(key, None)
-
-
 class _Ring:
-    """A temporary file without a name, which is written round and round. Places in it only ever grow."""
+    """Bytes that are written round and round. Places in it only ever grow, which tells what has been overwritten."""
 
-    def __init__(self) -> None:
-        self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
-        self.size = int(min(DISK_BYTES, DISK_SHARE * shutil.disk_usage(tempfile.gettempdir()).free)) + 1
+    def __init__(self, size: int) -> None:
+        self.size = max(size, 1)
         self.end = 0
         self.lock = threading.Lock()
 
     def write(self, block: np.ndarray) -> int | None:
         with self.lock:
             start = self.end
-            self.end += block.nbytes
             if start % self.size + block.nbytes > self.size:
                 start += -start % self.size
-                self.end = start + block.nbytes
-            with suppress(OSError):  # on a full disk the block is decoded again when it is next needed
-                self.file.seek(start % self.size)
-                if block.nbytes <= self.size and self.file.write(block.data) == block.nbytes:
-                    return start
-            return None
+            self.end = start + block.nbytes
+            return start if block.nbytes <= self.size and self._store(start % self.size, block) else None
 
     def read(self, start: int, block: np.ndarray) -> bool:
         with self.lock:
-            self.file.seek(start % self.size)
-            return start >= self.end - self.size and self.file.readinto(block.data) == block.nbytes
+            return start >= self.end - self.size and self._load(start % self.size, block)
+
+    def _store(self, offset: int, block: np.ndarray) -> bool:
+        raise NotImplementedError
+
+    def _load(self, offset: int, block: np.ndarray) -> bool:
+        raise NotImplementedError
 
 
-class DiskShelf:
-    """The blocks of one raster that are dear to get again. The file goes with the last such raster."""
-
-    _rings: ClassVar[weakref.WeakSet[_Ring]] = weakref.WeakSet()
+class _MemoryRing(_Ring):
+    """The system gives it memory only as it fills."""
 
     def __init__(self) -> None:
-        self._ring = next(iter(self._rings), None) or _Ring()
-        self._rings.add(self._ring)
-        self._places: dict[Hashable, tuple[int, tuple[int, ...], Any]] = {}
+        super().__init__(MEMORY_BYTES)
+        self.clear()
+
+    def clear(self) -> None:
+        with self.lock:
+            self.bytes = np.empty(self.size, np.uint8)
+            self.end += self.size + -self.end % self.size
+
+    def _store(self, offset: int, block: np.ndarray) -> bool:
+        np.ndarray(block.shape, block.dtype, self.bytes, offset)[:] = block
+        return True
+
+    def _load(self, offset: int, block: np.ndarray) -> bool:
+        block[:] = np.ndarray(block.shape, block.dtype, self.bytes, offset)
+        return True
+
+
+class _DiskRing(_Ring):
+    """A temporary file without a name, so that not even a kill leaves it behind."""
+
+    def __init__(self) -> None:
+        super().__init__(int(min(DISK_BYTES, DISK_SHARE * shutil.disk_usage(tempfile.gettempdir()).free)))
+        self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+
+    def _store(self, offset: int, block: np.ndarray) -> bool:
+        with suppress(OSError):  # on a full disk the block is decoded again when it is next needed
+            self.file.seek(offset)
+            return self.file.write(np.ascontiguousarray(block).data) == block.nbytes
+        return False
+
+    def _load(self, offset: int, block: np.ndarray) -> bool:
+        self.file.seek(offset)
+        return self.file.readinto(block.data) == block.nbytes
+
+
+_rings: weakref.WeakValueDictionary[type, _Ring] = weakref.WeakValueDictionary()
+"""Each goes with the last raster that uses it."""
+
+
+class Shelf:
+    """The blocks of one raster."""
+
+    def __init__(self, *, on_disk: bool) -> None:
+        kind = _DiskRing if on_disk else _MemoryRing
+        self._ring = _rings.get(kind) or _rings.setdefault(kind, kind())
+        self._places: dict[Hashable, tuple[int, tuple[int, ...], np.dtype]] = {}
 
     def get(self, key: Hashable) -> np.ndarray | None:
         """The block, if it is still here."""
@@ -107,6 +110,13 @@ class DiskShelf:
 
     def put(self, key: Hashable, block: np.ndarray) -> None:
         """Keep a block, at the cost of the oldest."""
-        start = self._ring.write(np.ascontiguousarray(block))
+        start = self._ring.write(block)
         if start is not None:
             self._places[key] = (start, block.shape, block.dtype)
+
+
+def release_memory() -> None:
+    """Drop the blocks of every raster, for work that needs the memory and not them."""
+    ring = _rings.get(_MemoryRing)
+    if isinstance(ring, _MemoryRing):
+        ring.clear()
