@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 import torch
 
+from plumbmap.alignment.layout import load_of
 from plumbmap.api.arguments import Image, Labels
 from plumbmap.api.keywords import keywords
 from plumbmap.api.options import RefineOptions
@@ -35,6 +36,8 @@ TRAINING_COST = 3.2
 """A training step, in forward passes of the same pixels."""
 PREDICTION_COST = 2
 """A whole prediction, with reading and writing, in forward passes."""
+REGION_COST = 12_000
+"""Fitting one station in a region, in forward passes of one pixel."""
 MOST_CODES_SHOWN = 70
 ROLES = {
     "value": "picture",
@@ -137,7 +140,8 @@ def _vectors(scene: Scene, labels: Any, settings: RefineSettings, speed: float) 
     frame = read_vectors(labels, settings.layer)
     plan = make_plan(scene, frame, label_of(labels), settings, None)
     used, layout = plan.settings, plan.layout
-    length = layout.stations.stretch[layout.visible].sum()
+    studied = plan.studied.stations.stretch[plan.studied.visible].sum()
+    regions = REGION_COST * load_of(1.0, layout.group[layout.stations.path]).sum() if plan.sample else 0
     trained = (2 * used.rounds + 1) * (used.steps or 0) * 12 * 64**2 * TRAINING_COST
     return {
         "labels": {
@@ -158,7 +162,7 @@ def _vectors(scene: Scene, labels: Any, settings: RefineSettings, speed: float) 
             "rigid_groups": layout.group.max() + 1,
             "rounds": used.rounds,
             "steps": used.steps,
-            "seconds": round((trained + used.rounds * 700 * length) / speed, -1),
+            "seconds": round((trained + used.rounds * 700 * studied + regions) / speed, -1),
         },
     }
 
