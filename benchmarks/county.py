@@ -9,9 +9,7 @@ import argparse
 import itertools
 import json
 import math
-import os
 from pathlib import Path
-from unittest import mock
 
 import geopandas as gpd
 import numpy as np
@@ -173,17 +171,13 @@ def scores(folder, result):
     }
 
 
-def command(out, *words):
-    """The cost of a command that writes to ``out``. CPU seconds are 0 on Windows."""
-    before = os.times()
-    cost = timed("-m", "plumbmap", *words, "-o", out, "--overwrite")
-    after = os.times()
-    used = after.children_user + after.children_system - before.children_user - before.children_system
-    return cost | {"cpu_seconds": round(used, 1)}
+def command(out, *words, source=None):
+    """The cost of a command that writes to ``out``."""
+    return timed("-m", "plumbmap", *words, "-o", out, "--overwrite", source=source)
 
 
-def refined(folder, out):
-    cost = command(out, "refine", folder / "image.vrt", folder / "labels.gpkg")
+def refined(folder, out, source=None):
+    cost = command(out, "refine", folder / "image.vrt", folder / "labels.gpkg", source=source)
     faults = json.loads((out / "run.json").read_bytes())["summary"]["network"]["changes"]
     return cost | scores(folder, out / "refined.gpkg") | {"faults": sum(faults.values())}
 
@@ -215,5 +209,4 @@ if __name__ == "__main__":
         if given.edit:
             show(job, edited(folder, folder / "run"))
         if given.baseline:
-            with mock.patch.dict(os.environ, PYTHONPATH=given.baseline):
-                show(f"{job}, baseline", refined(folder, folder / "baseline"))
+            show(f"{job}, baseline", refined(folder, folder / "baseline", given.baseline))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -91,16 +92,22 @@ def test_regions_agree_with_one_fit_whatever_the_workers_and_after_a_stop(refine
     assert plumbmap.evaluate(parts, whole.refined, None).summary["error"] < 0.15
 
 
-def test_a_district_with_a_shift_of_its_own_is_found():
+def test_a_district_with_a_shift_of_its_own_is_found_and_one_that_is_hidden_follows_the_layer():
     corners = [(x, y) for x in (20, 64, 113, 155) for y in (18, 61, 109, 152)]
     roofs = np.array([shapely.box(x, y, x + 16 + y % 7, y + 14 + x % 9) for x, y in corners])
     values, place, crs = picture(roofs, half_width=0, colour=(190, 120, 100), pixel=0.5)
-    roofs = np.append(roofs, shapely.transform(roofs, lambda xy: xy + np.array([3 * 192, 0])))
+    roofs = np.concatenate([shapely.transform(roofs, partial(np.add, (192 * tile, 0))) for tile in (0, 3, 6)])
     labels = layer(roofs, (4, -3), pixel=0.5)
-    labels.geometry.values[16:] = layer(roofs[16:], (-7, 6), pixel=0.5).geometry.values
+    labels.geometry.values[16:32] = layer(roofs[16:32], (-7, 6), pixel=0.5).geometry.values
+    scrub = picture([shapely.box(-9, -9, -5, -5)], half_width=0, pixel=0.5)[0]
+    image = np.concatenate([np.tile(values, 4), np.tile(scrub, 3)], axis=2), place, crs
     with small_regions(100):
-        result = plumbmap.refine((np.tile(values, 4), place, crs), labels, feature="building", max_shift=8)
-    assert off_by(result, layer(roofs, pixel=0.5)).max() < 1 and result.summary["correction"] != "shift"
+        result = plumbmap.refine(image, labels, feature="building", max_shift=8)
+    errors = off_by(result, layer(roofs, pixel=0.5))
+    assert errors[:32].max() < 1 and result.summary["correction"] != "shift"
+    # Some of the first four hidden roofs share a region with the second district, and follow that.
+    assert (errors[36:] < 1.96 * result.refined["sigma"][36:]).all()
+    assert set(result.refined["status"][32:]) == {"no evidence"}
 
 
 def test_a_result_that_is_written_in_parts_is_the_same(tmp_path, monkeypatch):
@@ -130,6 +137,15 @@ def test_too_many_stations_are_refused(monkeypatch):
     layout_of(SHEDS * 2)
     with pytest.raises(plumbmap.InputError, match="limit is 300"):
         layout_of(GRID)
+
+
+@pytest.mark.parametrize(
+    ("options", "module"), [({"feature": "stream"}, "streams.method"), ({"method": "ruadl"}, "plan")]
+)
+def test_methods_without_regions_have_a_lower_limit(streams, image, monkeypatch, options, module):
+    monkeypatch.setattr(f"plumbmap.refinement.{module}.MAX_WHOLE_STATIONS", 100)
+    with pytest.raises(plumbmap.InputError, match="limit is 100"):
+        plumbmap.refine(image, streams.labels, **options)
 
 
 def test_the_fast_readings_match_plain_ones():

@@ -27,12 +27,13 @@ class Excerpt(NamedTuple):
         Rows keep their numbers. The coordinates in the labels' CRS are left out, since no fit reads them.
         """
         paths = whole.paths
+        stations = np.flatnonzero(stations)
         present = whole.stations[stations]
         part_kept = np.zeros(len(paths.part_row), bool)
         part_kept[paths.part[np.append(present.path, paths.path[vertices])]] = True
         path_kept = part_kept[paths.part]
         path_number = np.cumsum(path_kept) - 1
-        kept = np.flatnonzero(path_kept[paths.path]).astype(np.int32)
+        kept = np.flatnonzero(path_kept[paths.path])
         own = Paths(
             xy=paths.xy[kept],
             given=np.empty((len(kept), 0)),
@@ -47,7 +48,7 @@ class Excerpt(NamedTuple):
         group = whole.group[path_kept]
         group[group >= 0] = np.unique(group[group >= 0], return_inverse=True)[1]
         layout = replace(whole, stations=Stations(own, path, arc, present.stretch), group=group)
-        return cls(layout.afresh(), kept, np.flatnonzero(stations).astype(np.int32))
+        return cls(layout, kept, stations)
 
     def part_of(self, whole: Estimate) -> Estimate:
         """What an estimate says about these labels."""

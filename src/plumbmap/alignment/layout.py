@@ -94,10 +94,6 @@ class Layout:
     def paths(self) -> Paths:
         return self.stations.paths
 
-    def afresh(self) -> Layout:
-        """The same, without what has been computed about it and kept."""
-        return replace(self, stations=replace(self.stations, paths=replace(self.paths)))
-
     @cached_property
     def visible(self) -> np.ndarray:
         """Stations at which the image may show something."""

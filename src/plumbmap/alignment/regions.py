@@ -22,6 +22,8 @@ WHOLE_LOAD = 6_000
 """Stations of line up to which a layer is fitted whole."""
 REGION_LOAD = 8_000
 """The most in a region, without its margin."""
+RIGID_REGION_LOAD = 0.5
+"""A footprint's station counts as this there, for the memory that its scores of all translations take."""
 SAMPLE_LOAD = 3_000
 SAMPLE_PATCHES = 8
 """A larger layer is first studied on so many stations, in so many patches."""
@@ -45,6 +47,12 @@ class Box(NamedTuple):
     def distance(self, xy: np.ndarray) -> np.ndarray:
         """How far points are outside, along the further axis; negative inside."""
         return np.maximum(*(np.maximum(self.low[i] - xy[:, i], xy[:, i] - self.high[i]) for i in (0, 1)))
+
+    def near(self, xy: np.ndarray, margin: float) -> np.ndarray:
+        """Whether points are within the margin. Most are far, and their x alone says so."""
+        is_near = (xy[:, 0] > self.low[0] - margin) & (xy[:, 0] < self.high[0] + margin)
+        is_near[is_near] = self.distance(xy[is_near]) < margin
+        return is_near
 
     def holds(self, xy: np.ndarray) -> np.ndarray:
         """Boxes that tile the plane hold each point once."""
@@ -113,7 +121,7 @@ class Atlas:
         patches = shapely.union_all([shapely.box(*np.clip(box, low, high).ravel()) for box in boxes])
 
         def in_patches(xy: np.ndarray) -> np.ndarray:
-            return np.any([box.distance(xy) < margin for box in boxes], axis=0)
+            return np.any([box.near(xy, margin) for box in boxes], axis=0)
 
         looked_for = cKDTree(xy[in_patches(xy)])
 
@@ -130,20 +138,20 @@ class Atlas:
         """Their cores tile the plane."""
         xy = self._station_xy
         _, square, crowd = np.unique((xy // SQUARE_PX).view(complex)[:, 0], return_inverse=True, return_counts=True)
-        load = np.maximum(self._load, SQUARE_LOAD / crowd[square])
+        load = np.maximum(np.where(self._rigid, RIGID_REGION_LOAD, 1), SQUARE_LOAD / crowd[square])
         count = math.ceil(load.sum() / REGION_LOAD)
         return [self._with_margin(box) for box in _divided(xy, load, count, count)]
 
     def _with_margin(self, core: Box) -> Region:
         narrowest, widest = np.multiply(MARGIN_SHIFTS, self.layout.max_shift)
-        distance = core.distance(self._station_xy)
-        around = np.sort(distance[(distance > 0) & (distance < widest)])
+        distance = core.distance(self._station_xy[core.near(self._station_xy, widest)])
+        around = np.sort(distance[distance > 0])
         wanted = int(MARGIN_SHARE * np.count_nonzero(distance <= 0))
         return Region(core, max(around[wanted], narrowest) if wanted < len(around) else widest)
 
     def excerpt(self, region: Region) -> Excerpt:
         """The labels in a region and its margin."""
-        masks = (region.core.distance(xy) < region.margin for xy in (self._station_xy, self._vertex_xy))
+        masks = (region.core.near(xy, region.margin) for xy in (self._station_xy, self._vertex_xy))
         return Excerpt.of(self.layout, *masks)
 
     def blended(self, fits: Iterable[tuple[Region, Excerpt, Values]]) -> Values:

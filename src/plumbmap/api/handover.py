@@ -23,6 +23,7 @@ from plumbmap.report import styles
 from plumbmap.report.backdrop import Backdrop
 from plumbmap.report.review import PAGE, write_review
 from plumbmap.runs.folder import RunFolder
+from plumbmap.runs.memory import release_freed_memory
 from plumbmap.runs.result import Result
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import Settings, Vectors
@@ -102,6 +103,7 @@ class Handover:
         """Write the files, and return the run's summary."""
         path = run.files / FILE
         crs = corrected.refined.crs
+        release_freed_memory()
         write_layer(corrected.refined, path, "refined")
         for name, layer in corrected.layers.items():
             if name in packed.KINDS:
@@ -115,6 +117,7 @@ class Handover:
         self.delivery.write(corrected.refined.drop(columns=list(names.values())), run.files, "refined")
         stale = stale_fields(corrected.layers["original"], shapes, corrected.plane.grid)
         summary = {**corrected.summary, "stale_fields": stale}
+        release_freed_memory()
         write_review(run.files / PAGE, run.record(settings, summary), corrected, backdrop)
         return summary
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -32,11 +33,11 @@ from plumbmap.progress import log
 from plumbmap.refinement import measure
 from plumbmap.refinement.features import make_plan
 from plumbmap.refinement.fields import without_our_fields
-from plumbmap.refinement.memory import release_freed_memory
 from plumbmap.refinement.outcome import Outcome
 from plumbmap.refinement.plan import Plan
 from plumbmap.refinement.streams.method import FLOW
 from plumbmap.runs.folder import RunFolder
+from plumbmap.runs.memory import release_freed_memory
 from plumbmap.runs.repeat import EarlierRun
 from plumbmap.scenes.images import open_scene
 from plumbmap.settings import PredictSettings, RefineSettings, Saved, Vectors
@@ -123,28 +124,31 @@ def refine(
             trained, held_out = method.model(estimate, half_width)
             trained.save(run.files / "model.safetensors")
         with run.timed("writing"):
-            release_freed_memory()
-            outcome = Outcome.of(plan, estimate, measured)
-            layers, names = outcome.layers()
-            if chosen.trace:
-                layers |= _traced(outcome, trained, run)
             width = 2 * float(np.median(half_width)) * plan.pixel_size
-            summary = outcome.summary() | {
+            summary = {
                 "feature": plan.feature,
                 "knowledge": method.knowledge,
                 "correction": method.correction,
                 "learnt": method.learnt,
                 "chosen": {"width": width, "max_shift": chosen.max_shift, "pixel_size": plan.pixel_size},
                 "classes": plan.classes,
-                "fields": names,
                 "datum_step": plan.datum,
                 "skill": method.skill and method.skill._asdict(),
                 "kernel_px": estimate.kernel and estimate.kernel._asdict(),
                 "held_out": held_out,
                 "rounds": method.history,
             }
+            # A county's fit is as large as all that is still to be written, so each part goes once it has served.
+            del method
+            plan = replace(plan)  # without its sample and first look
+            release_freed_memory()
+            outcome = Outcome.of(plan, estimate, measured)
+            layers, names = outcome.layers()
+            if chosen.trace:
+                layers |= _traced(outcome, trained, run)
+            summary = outcome.summary() | summary | {"fields": names}
             draft = Draft.of(outcome, layers, summary, run.folder.resolve().name)
-            del plan, method, estimate, outcome  # a county's fit is as large as all that is still to be written
+            del plan, estimate, outcome
             release_freed_memory()
             summary = handover.write_refined(run, chosen, draft)
         return RefineResult(*run.finish(chosen, summary))

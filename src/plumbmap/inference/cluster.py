@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
 from itertools import islice
@@ -28,7 +28,7 @@ FEWEST_QUEUED = 4
 
 
 def run_on_cluster(
-    work: Callable[[Item], Output], items: Sequence[Item], take: Callable[[Item, Output], object], address: str
+    work: Callable[[Item], Output], items: Iterable[Item], take: Callable[[Item, Output], object], address: str
 ) -> None:
     """As `run_blocks`. The warnings that ``work`` gives on a worker are given again here."""
     with connect(address) as client:
@@ -71,7 +71,7 @@ async def _greet(address: str) -> None:
 
 
 def _stream(
-    client: Client, work: Callable[[Item], Output], items: Sequence[Item], take: Callable[[Item, Output], object]
+    client: Client, work: Callable[[Item], Output], items: Iterable[Item], take: Callable[[Item, Output], object]
 ) -> None:
     """Keeps a few items queued for each of the workers' threads, so that results do not pile up."""
     from distributed import as_completed

@@ -14,6 +14,9 @@ from plumbmap.scenes.scene import Scene
 STEP_PX = 0.5
 WIDEST_PX = 32
 MOST_STATIONS = 100_000
+SQUARE_PX = 256
+JOINED = 4
+"""A larger square is this many across."""
 
 
 def values_at(
@@ -22,12 +25,19 @@ def values_at(
     """Every band at groups of neighbouring points ``(group, point, 2)``, reading only where there are some."""
     out = np.full((len(scene.names), *xy.shape[:-1]), np.nan, np.float32)
     inside = np.flatnonzero(((xy[:, 0] > -WIDEST_PX) & (xy[:, 0] < np.add(scene.grid.shape[::-1], WIDEST_PX))).all(1))
-    square = np.unique((xy[inside, 0] // 256).view(complex)[:, 0], return_inverse=True)[1]
+    square = _squares(xy[inside, 0])
     for own in np.split(inside[np.argsort(square, kind="stable")], np.cumsum(np.bincount(square))[:-1]):
         if len(own):
             window = Window.around(xy[own].reshape(-1, 2)).grown(1)
             out[:, own] = [read(band, xy[own] - (window.col, window.row)) for band in scene.read(window)]
     return out
+
+
+def _squares(xy: np.ndarray) -> np.ndarray:
+    """The number of each point's square. Every read opens the file, so crowded ground is read in larger squares."""
+    small, square = np.unique((xy // SQUARE_PX).view(complex)[:, 0], return_inverse=True)
+    large, of_small = np.unique(small.real // JOINED + 1j * (small.imag // JOINED), return_inverse=True)
+    return of_small[square] if len(small) > len(large) * JOINED**2 / 2 else square
 
 
 def widths(scene: Scene, estimate: Estimate) -> tuple[float | None, np.ndarray]:

@@ -23,6 +23,7 @@ from plumbmap.refinement import measure, ranking
 from plumbmap.refinement.plan import Plan
 from plumbmap.refinement.shapes import shapes_of
 from plumbmap.refinement.streams.profiles import Profiles
+from plumbmap.runs.memory import release_freed_memory
 
 LEAST_SUPPORT = 0.2
 UNCHANGED_PX = 0.5
@@ -151,14 +152,14 @@ class Outcome:
     def _uphill_m(self) -> float:
         return max(UPHILL_M, UPHILL_SHARE * self.plan.pixel_size)
 
-    @property
+    @cached_property
     def _station_shift(self) -> np.ndarray:
-        return np.linalg.norm(self.estimate.station_shift, axis=1)
+        return np.hypot(*self.plan.layout.stations.positions(self.estimate.shift).T)
 
     @property
     def _local_shift(self) -> np.ndarray:
         """How far each station moved beyond the shift of the whole layer."""
-        return np.linalg.norm(self.estimate.station_shift - self.estimate.layer_shift, axis=1)
+        return np.hypot(*self.plan.layout.stations.positions(self.estimate.shift - self.estimate.layer_shift).T)
 
     @cached_property
     def _ranking(self) -> ranking.Ranking:
@@ -218,10 +219,15 @@ class Outcome:
 
     def _stations(self) -> pd.DataFrame:
         estimate = self.estimate
-        rows = self.plan.layout.stations.row
+        stations = self.plan.layout.stations
+        rows = stations.row
         crs = crs_of(self.plan.frame)
+
+        def points(arc: np.ndarray) -> np.ndarray:
+            return shapely.points(self.plan.scene.grid.from_pixels(stations.paths.along(estimate.xy, arc), crs))
+
         return packed(
-            in_parts(lambda xy: shapely.points(self.plan.scene.grid.from_pixels(xy, crs)), self.positions),
+            in_parts(points, stations.arc),
             feature=rows + 1,
             shift=self._station_shift * self.scale[rows],
             sigma=estimate.sigma * self.scale[rows],
@@ -235,6 +241,7 @@ class Outcome:
         names = {name: free_name(name, given.columns) for name in ours}
         refined = given.assign(**{names[name]: values for name, values in ours.items()})
         refined[given.geometry.name] = gpd.array.from_shapely(self.shapes, given.crs)
+        release_freed_memory()
         band = packed(self._bands(), feature=np.arange(len(given)) + 1, sigma=ours["sigma"], status=self.status)
         layers = {"refined": refined, "band": band, "stations": self._stations(), "original": given}
         if self._streams:

@@ -30,6 +30,7 @@ from plumbmap.refinement.methods import METHODS
 from plumbmap.refinement.methods.method import Given, Method
 from plumbmap.refinement.predictions import Predictions
 from plumbmap.refinement.recognition import FirstLook
+from plumbmap.runs.memory import release_freed_memory
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import RefineSettings
 from plumbmap.training import labels as label_io
@@ -204,6 +205,8 @@ def plan_with(
     )
     if settings.method != "field":
         require_few_enough(len(layout.stations), MAX_WHOLE_STATIONS)
+    del pixels
+    release_freed_memory()
     if not layout.visible.any():
         raise InputError(f"--select and --follow leave no feature of {label} to look for in {scene.label}.")
     return Plan(scene, original, frame, layout, classes, settings, datum_step(crs_of(frame), original.grid), model)

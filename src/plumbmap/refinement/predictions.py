@@ -81,7 +81,8 @@ class Predictions:
 
     reader: Reader
     blocks: Sequence[Block]
-    cluster: ClusterSettings
+    cluster: ClusterSettings | None
+    """None for the calling thread, which has the image open already."""
     predictors: Sequence[Predictor]
     trim: int = 0
     """Pixels at the edge of each block's window that need not be looked at; if negative, pixels to add."""
@@ -125,4 +126,8 @@ class Predictions:
                 self.kept[blocks[request.block]] = logits
             take(blocks[request.block], logits)
 
-        run_blocks(self.block_predictor(bool(self.cluster.scheduler)), requests, receive, self.cluster)
+        if self.cluster:
+            run_blocks(self.block_predictor(bool(self.cluster.scheduler)), requests, receive, self.cluster)
+            return
+        for request in requests:
+            receive(request, self.block_predictor()(request))

@@ -65,13 +65,8 @@ class FirstLook:
 
     @cached_property
     def contrast(self) -> float:
-        """How much likelier the model finds a centre line or outline on the fitted labels than beside them."""
-        state, evidence = self.fits[0]
-        offset = evidence.offset(state.estimate)
-        looked = evidence.looked
-        if not looked.any():
-            return 0.0
-        return float((state.observers.at(evidence.shown, offset) - evidence.shown.mean(1))[looked].mean())
+        """That of the best fit."""
+        return contrast_of(*self.fits[0])
 
     @cached_property
     def significance(self) -> float:
@@ -80,6 +75,15 @@ class FirstLook:
     @property
     def recognised(self) -> bool:
         return self.contrast > (SEEN if self.scaled and self.significance > SIGNIFICANT else UNMISTAKABLE)
+
+
+def contrast_of(state: State, evidence: Evidence) -> float:
+    """How much likelier the networks find a centre line or outline on the fitted labels than beside them."""
+    looked = evidence.looked
+    if not looked.any():
+        return 0.0
+    on_labels = state.observers.at(evidence.shown, evidence.offset(state.estimate))
+    return float((on_labels - evidence.shown.mean(1))[looked].mean())
 
 
 def best_first(fits: list[Fit]) -> list[Fit]:

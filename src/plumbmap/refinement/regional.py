@@ -19,21 +19,24 @@ from plumbmap.alignment.fitting import Precedent, State, conditioned, started_at
 from plumbmap.alignment.kernel import CORRECTIONS, Kernel, Nuisance
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import ProfileModel
-from plumbmap.alignment.regions import Atlas, Values
+from plumbmap.alignment.regions import Atlas, Region, Values
 from plumbmap.alignment.simplest import NEGLIGIBLE_PX
 from plumbmap.alignment.solving import on_threads
 from plumbmap.files import write_whole
 from plumbmap.inference.blocks import cores, run_blocks
+from plumbmap.inference.cluster import run_on_cluster
 from plumbmap.networks.sampling import Predictor
 from plumbmap.progress import bar
 from plumbmap.refinement.corridor import Reader, large_blocks
 from plumbmap.refinement.evidence import Sight
-from plumbmap.refinement.memory import release_freed_memory
 from plumbmap.refinement.predictions import Predictions
-from plumbmap.refinement.recognition import best_first
+from plumbmap.refinement.recognition import best_first, contrast_of
+from plumbmap.runs.memory import release_freed_memory
 from plumbmap.settings import ClusterSettings
 
 TURNS = 2
+HIDDEN_CONTRAST = 0.1
+"""A region with less than this share of the sample's contrast takes the layer's shift. A fit would follow noise."""
 OTHER_START_PX = 5.0
 """A region's own likeliest shift is tried too, if it is this far from the layer's."""
 
@@ -47,7 +50,7 @@ class Viewer(NamedTuple):
     def predictions(self, layout: Layout, folds: np.ndarray) -> Predictions:
         """No network judges ground that it was taught."""
         blocks = large_blocks(layout, folds if len(self.predictors) > 1 else None)
-        return Predictions(self.reader, blocks, ClusterSettings(workers=1), self.predictors, turns=TURNS, kept={})
+        return Predictions(self.reader, blocks, None, self.predictors, turns=TURNS, kept={})
 
 
 class Task(NamedTuple):
@@ -68,23 +71,27 @@ class RegionFitter:
     nuisance: Nuisance
     precedent: Precedent
     bias_px: float
+    contrast: float
+    """That of the sample's fit."""
 
     def __call__(self, task: Task) -> bytes:
         with on_threads(cores()):
-            fit = self._fitted(task.layout.afresh(), task.folds)
+            fit = self._fitted(task.layout, task.folds)
         estimate = fit.estimate
         values = Values(estimate.shift, fit.slide_sigma, estimate.sigma, estimate.support)
         about = {"layer_shift": estimate.layer_shift, "correction": np.array([CORRECTIONS.index(fit.correction)])}
-        return safetensors.numpy.save(values._asdict() | about)
+        arrays = values._asdict() | about
+        return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
     def _fitted(self, layout: Layout, folds: np.ndarray) -> Fitted:
         precedent = self.precedent
         initial = State.initial(layout, self.nuisance)
         initial = replace(initial, kernel=self.kernel, profile_model=self.profile_model, precedent=precedent)
         start = started_at(initial, precedent.shift)
+        guess = replace(start.estimate, layer_shift=precedent.shift)
+        unseen = Fitted(guess, precedent.correction, np.zeros(len(guess.shift)), self.nuisance.tolerance)
         if not layout.visible.any():
-            unseen = replace(start.estimate, layer_shift=precedent.shift)
-            return Fitted(unseen, precedent.correction, np.zeros(len(unseen.shift)), self.nuisance.tolerance)
+            return unseen
         sight = Sight(*(viewer.predictions(layout, folds) for viewer in self.viewers))
         evidence = sight.of(start)
         starts = [precedent.shift]
@@ -96,6 +103,8 @@ class RegionFitter:
             evidence = sight.of(start, evidence)
             fits.append((conditioned(start, evidence, tempered=True, with_sigma=False), evidence))
         (state, evidence), *others = best_first(fits)
+        if contrast_of(state, evidence) < HIDDEN_CONTRAST * self.contrast:
+            return unseen
         rivals = [other.estimate for other, _ in others]
         del fits, others
         evidence = sight.of(state, evidence)
@@ -115,18 +124,31 @@ def by_region(
     """The whole layer's fit. Each region's is saved in ``checkpoints``, from which a run resumes."""
     atlas = Atlas(layout)
     regions = atlas.regions()
-    excerpts = [atlas.excerpt(region) for region in regions]
     files = [checkpoints / f"region-{number}.safetensors" for number in range(len(regions))]
-    tasks = [Task(i, each.layout, folds[each.stations]) for i, each in enumerate(excerpts) if not files[i].exists()]
+    waiting = [number for number, file in enumerate(files) if not file.exists()]
+
+    def task(number: int) -> Task:
+        excerpt = atlas.excerpt(regions[number])
+        return Task(number, excerpt.layout, folds[excerpt.stations])
+
+    def save(number: int, content: bytes) -> None:
+        write_whole(files[number], content)
+        release_freed_memory()
+        advance()
+
     release_freed_memory()
-    with bar("Regions", len(tasks)) as advance:
+    # Either way, a region's labels are cut out only when its turn comes.
+    with bar("Regions", len(waiting)) as advance:
+        if cluster.scheduler:
+            tasks = map(task, waiting)
+            run_on_cluster(fitter, tasks, lambda done, content: save(done.number, content), cluster.scheduler)
+        else:
+            run_blocks(lambda number: fitter(task(number)), waiting, save, cluster)
+    return _as_one(atlas, regions, files, sampled)
 
-        def save(task: Task, content: bytes) -> None:
-            write_whole(files[task.number], content)
-            release_freed_memory()
-            advance()
 
-        run_blocks(fitter, tasks, save, cluster)
+def _as_one(atlas: Atlas, regions: list[Region], files: list[Path], sampled: Fitted) -> Fitted:
+    """The richest correction that any region took names the whole."""
     shifts = []
     corrections = []
 
@@ -136,14 +158,14 @@ def by_region(
         corrections.append(arrays.pop("correction").item())
         return Values(**arrays)
 
-    values = atlas.blended(zip(regions, excerpts, map(loaded, files)))
+    values = atlas.blended(zip(regions, map(atlas.excerpt, regions), map(loaded, files)))
     layer_shift = np.mean(shifts, axis=0)
     correction = CORRECTIONS[max(corrections)]
     if correction == "shift" and np.abs(shifts - layer_shift).max() > NEGLIGIBLE_PX:
         correction = "sheet"
     estimate = replace(
         sampled.estimate,
-        layout=layout,
+        layout=atlas.layout,
         shift=values.shift,
         sigma=values.sigma,
         support=values.support,

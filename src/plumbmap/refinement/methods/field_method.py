@@ -26,9 +26,9 @@ from plumbmap.progress import bar
 from plumbmap.refinement import skill
 from plumbmap.refinement.corridor import NO_FOLD, Block
 from plumbmap.refinement.evidence import Sight
-from plumbmap.refinement.methods.method import Method, Round, Watcher
+from plumbmap.refinement.methods.method import SETTLED_PX, Method, Round, Watcher
 from plumbmap.refinement.predictions import Predictions
-from plumbmap.refinement.recognition import Fit, gain
+from plumbmap.refinement.recognition import Fit, contrast_of, gain
 from plumbmap.refinement.regional import RegionFitter, Viewer, by_region
 from plumbmap.training.losses import Loss
 from plumbmap.training.trainer import Trainer, cosine
@@ -40,6 +40,7 @@ TRIES = 3
 FEWEST_ROUNDS = 5
 ADAPTING_ROUNDS = 4
 """Fewer than from the labels alone, since the lines start nearly in place."""
+FEWEST_ADAPTING_ROUNDS = 2
 ANNEALED = 0.75
 """How far down the learning rate's schedule the rounds go. The saved model does the rest."""
 
@@ -75,7 +76,7 @@ class FieldMethod(Method):
             fit = self._looked(fit[0], Sight(look.predictions), Round(), fit[1])
         rivals = [state.estimate for state, _ in others]
         if self.given.adapt:
-            fits = self._trained(replace(fit[0], nuisance=OWN_GROUND), min(ADAPTING_ROUNDS, self.settings.rounds))
+            fits = self._trained(replace(fit[0], nuisance=OWN_GROUND), min(ADAPTING_ROUNDS, self.settings.rounds), fit)
             if gain(fit, fits[-1]) > 0:
                 self.knowledge = f"{self.knowledge}, adapted to this job"
                 return self._finished(fits[-1], [fits[0][0].estimate])
@@ -91,8 +92,11 @@ class FieldMethod(Method):
         earlier = [state.estimate for state, _ in fits[:-1] or fits]
         return self._finished(fits[-1], earlier[:1], bias_px=learnt_bias(fits[-1][0], earlier))
 
-    def _trained(self, state: State, total: int) -> list[Fit]:
-        """Teach two networks and fit the labels to what they see, up to ``total`` times; the last three fits."""
+    def _trained(self, state: State, total: int, packaged: Fit | None = None) -> list[Fit]:
+        """Teach two networks and fit the labels to what they see, up to ``total`` times; the last three fits.
+
+        ``packaged`` is the fit that they are to improve on, if there is one.
+        """
         learner = self.learner
         self.trainers = tuple(learner.trainer(blocks, fold, 0) for fold, blocks in enumerate(self.folds))
         fits: list[Fit] = []
@@ -119,6 +123,8 @@ class FieldMethod(Method):
                     self._done(this, state, state)
                 advance()
                 if self.settled(FEWEST_ROUNDS) or (not self.learnt and number + 1 >= TRIES):
+                    break
+                if packaged and _adapted_enough(packaged, fits):
                     break
         return fits
 
@@ -162,8 +168,11 @@ class FieldMethod(Method):
         folds = np.full(len(self.layout.stations), NO_FOLD, np.int8)
         for block in learner.corridor.taught:
             folds[sample.stations[block.stations]] = block.fold
-        precedent = Precedent(best.estimate.layer_shift, clarity_of(sample.layout, evidence)[1], best.correction)
-        fitter = RegionFitter(viewers, state.kernel, state.profile_model, state.nuisance, precedent, bias_px)
+        _, clarity = clarity_of(sample.layout, evidence)
+        precedent = Precedent(best.estimate.layer_shift, clarity, best.correction)
+        fitter = RegionFitter(
+            viewers, state.kernel, state.profile_model, state.nuisance, precedent, bias_px, contrast_of(*fit)
+        )
         return by_region(self.layout, best, fitter, folds, learner.checkpoints, self.settings)
 
     def _studied(self, estimate: Estimate) -> Estimate:
@@ -196,3 +205,10 @@ class FieldMethod(Method):
         if self.learnt:
             trainer.run(learner.crops(data, learner.unheld), self.loss, self._rates(0.5, 1.0))
         return learner.model(trainer.averaged, data)
+
+
+def _adapted_enough(packaged: Fit, fits: list[Fit]) -> bool:
+    """Whether the lines have come to rest, or ground that the networks never saw shows the packaged model better."""
+    if len(fits) < FEWEST_ADAPTING_ROUNDS:
+        return False
+    return fits[-1][0].estimate.movement_from(fits[-2][0].estimate) < SETTLED_PX or gain(packaged, fits[-1]) < 0
