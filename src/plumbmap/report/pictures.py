@@ -14,6 +14,8 @@ from plumbmap.scenes.scene import Scene
 TRUE_COLOUR = ("red", "green", "blue")
 NO_DATA_GREY = 34
 GAP_PX = 4
+READ_WHOLE_PX = 1024
+PIECE_PX = 256
 
 
 def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:
@@ -21,7 +23,7 @@ def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:
     shown = _shown_bands(scene)
 
     def values(window: Window) -> np.ndarray:
-        return scene.read(window)[shown] if shown else _hillshade(scene, window)
+        return _read(scene, window)[shown] if shown else _hillshade(scene, window)
 
     limits = percentiles(values(typical))
 
@@ -30,6 +32,17 @@ def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:
         return levels.astype(np.uint8).transpose(1, 2, 0)
 
     return paint
+
+
+def _read(scene: Scene, window: Window) -> np.ndarray:
+    """An overview is read in pieces, since each of its pixels is made from up to a hundred."""
+    if max(window.shape) <= READ_WHOLE_PX:
+        return scene.read(window)
+    values = np.empty((len(scene.names), *window.shape), np.float32)
+    for tile in scene.grid.part(window).tiles(PIECE_PX):
+        piece = Window(window.row + tile.row, window.col + tile.col, *tile.shape)
+        piece.cut(values, window)[:] = scene.read(piece)
+    return values
 
 
 def _shown_bands(scene: Scene) -> list[int]:
@@ -43,7 +56,7 @@ def _shown_bands(scene: Scene) -> list[int]:
 def _hillshade(scene: Scene, window: Window) -> np.ndarray:
     """Lit from the upper left."""
     outer = window.grown(1)
-    down, right = np.gradient(scene.read(outer)[0])
+    down, right = np.gradient(_read(scene, outer)[0])
     return np.stack([window.cut(down + right, outer)] * 3)
 
 
