@@ -105,8 +105,8 @@ def test_a_district_with_a_shift_of_its_own_is_found_and_one_that_is_hidden_foll
         result = plumbmap.refine(image, labels, feature="building", max_shift=8)
     errors = off_by(result, layer(roofs, pixel=0.5))
     assert errors[:32].max() < 1 and result.summary["correction"] != "shift"
-    # Some of the first four hidden roofs share a region with the second district, and follow that.
-    assert (errors[36:] < 1.96 * result.refined["sigma"][36:]).all()
+    assert (errors[32:] < 1.96 * result.refined["sigma"][32:]).all()
+    assert result.refined["sigma"][:32].median() < 1
     assert set(result.refined["status"][32:]) == {"no evidence"}
 
 

@@ -37,6 +37,8 @@ from plumbmap.settings import ClusterSettings
 TURNS = 2
 HIDDEN_CONTRAST = 0.1
 """A region with less than this share of the sample's contrast takes the layer's shift. A fit would follow noise."""
+FAINT_AND_CLEAR_SUPPORT = (0.3, 0.6)
+"""Below the first a station is placed by its district, and above the second by its own evidence."""
 OTHER_START_PX = 5.0
 """A region's own likeliest shift is tried too, if it is this far from the layer's."""
 
@@ -150,12 +152,14 @@ def by_region(
 def _as_one(atlas: Atlas, regions: list[Region], files: list[Path], sampled: Fitted) -> Fitted:
     """The richest correction that any region took names the whole."""
     shifts = []
+    usual_shifts = []
     corrections = []
 
     def loaded(path: Path) -> Values:
         arrays = safetensors.numpy.load(path.read_bytes())
         shifts.append(arrays.pop("layer_shift"))
         corrections.append(arrays.pop("correction").item())
+        usual_shifts.append(np.median(arrays["shift"], axis=0))
         return Values(**arrays)
 
     values = atlas.blended(zip(regions, map(atlas.excerpt, regions), map(loaded, files)))
@@ -163,11 +167,14 @@ def _as_one(atlas: Atlas, regions: list[Region], files: list[Path], sampled: Fit
     correction = CORRECTIONS[max(corrections)]
     if correction == "shift" and np.abs(shifts - layer_shift).max() > NEGLIGIBLE_PX:
         correction = "sheet"
+    # Where districts differ, a feature that is not seen is as likely to belong to the furthest as to its own.
+    between_districts = np.square(np.ptp(usual_shifts, axis=0)).sum() / 2
+    unseen = np.interp(values.support, FAINT_AND_CLEAR_SUPPORT, (1, 0))
     estimate = replace(
         sampled.estimate,
         layout=atlas.layout,
         shift=values.shift,
-        sigma=values.sigma,
+        sigma=np.sqrt(values.sigma**2 + unseen * between_districts),
         support=values.support,
         layer_shift=layer_shift,
     )
