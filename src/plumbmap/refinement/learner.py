@@ -33,6 +33,8 @@ PIXELS_PER_STEP = 12
 STEPS = (120, 180)
 MUON_SHARE = 0.55
 """Of AdamW's steps, the share that `Muon` is given."""
+FEWEST_MUON_STEPS = 60
+"""In shorter rounds the weights are hardly averaged, and under `Muon` the networks can settle beside the feature."""
 
 
 def uses_muon(settings: RefineSettings) -> bool:
@@ -112,7 +114,7 @@ class Learner:
             device=choose_device(self.settings.device),
             averaging_length=max(self.steps // 4, 1),
         )
-        if uses_muon(self.settings):
+        if uses_muon(self.settings) and self.steps >= FEWEST_MUON_STEPS:
             kernels = [layer.conv.weight for layer in trainer.network.layers() if layer.norm is not None]
             trainer.optimiser = Muon(trainer.optimiser.param_groups, kernels)
         return trainer
