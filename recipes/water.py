@@ -1,26 +1,29 @@
 """The recipe of the starter water model.
 
-    python recipes/water.py DATA RESNET OUT
+    python recipes/water.py DATA OUT
 
-DATA holds water/train.csv and radar/still.csv. RESNET is model.safetensors of timm/resnet18.a1_in1k on the Hugging Face
-hub. One network is trained from nothing without each fold of floods and sites. Another is pretrained, then trained on
-everything. It is calibrated on what the others make of the floods that they never saw, and is written to
-OUT/water.safetensors. Networks that OUT already holds are not trained again. It never reads water/val.csv.
+DATA holds water/train.csv and radar/still.csv. One network is trained on everything, and one in the same way without
+each fold of floods and sites. The first is calibrated on what the others make of the floods that they never saw, and
+is written to OUT/water.safetensors. Networks that OUT already holds are not trained again. It never reads
+water/val.csv.
 """
 
 from __future__ import annotations
 
-import logging
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
+from multiprocessing import current_process
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import rasterio
 import torch
-from backscatter import UNKNOWN, Chip, Simulator, levelled
+from backscatter import filtered
+from water_crops import UNKNOWN, Chip, Simulator, levelled
 from water_folds import FOLDS
-from water_pretraining import pretrained
 
 from plumbmap.models.channels import InputBand, Inputs, Scaling
 from plumbmap.models.model import Calibration, Description, Model, Variant
@@ -28,17 +31,36 @@ from plumbmap.networks.network import Architecture, Network, choose_device
 from plumbmap.networks.sampling import Predictor
 from plumbmap.training.crops import Batch, Patch
 from plumbmap.training.dataset import LABEL_NOISE
-from plumbmap.training.held_out import calibrate, histograms, recall_thresholds
+from plumbmap.training.held_out import calibrate, histograms, recall_thresholds, with_area_error
 from plumbmap.training.losses import Loss
 from plumbmap.training.trainer import Trainer, cosine
 
-FOLD_STEPS = 2700
-STEPS = 4800
-CONTINUING_RATE_SHARE = 0.3
+
+class Stage(NamedTuple):
+    """One fall of the learning rate."""
+
+    steps: int
+    rate_share: float
+    frozen_from: float
+    """Of the steps. Batch norm then keeps its statistics: those of six crops wander by decibels, and blur the level
+    that tells a sea from a plain. Early on, the rate is too high to do without them."""
+    shares: dict[str, float]
+    """Of each kind of crop."""
+
+
+SHARES = {"flood": 0.69, "lake": 0.07, "site": 0.035, "plain": 0.08, "fields": 0.035, "sea": 0.035, "hills": 0.055}
+STAGES = (
+    Stage(9000, 1, 0.55, SHARES),
+    # Towns come last: while bright neighbours may mean either water or shadow, a young network learns to ignore them.
+    Stage(3000, 0.25, 0, SHARES | {"flood": 0.65, "town": 0.03, "plain": 0.1, "hills": 0.045}),
+)
+FLOODS = "water/train.csv"
+SITES = "radar/still.csv"
 CROPS = 6
-VV_ALONE_SHARE = 0.2
+VV_ALONE_SHARE = 0.22
+FILTER_PX = 5
 LEAST_WATER_PX = 50_000
-"""A flood with less water than this in its clean chips counts for less."""
+"""A flood with less water than this in the chips for calibration counts for less."""
 INPUTS = Inputs(
     bands=(
         InputBand(name="vv", kind="backscatter", unit="dB"),
@@ -77,59 +99,69 @@ def patch_of(chip: Chip, bands: int = 2) -> Patch:
     return Patch(image, (chip.labels == 1)[None], known, 0 if chip.clean else LABEL_NOISE)
 
 
-def trained(floods: list[Chip], sites: list[Chip], start: Network | None) -> Model:
-    """An uncalibrated model."""
-    steps = STEPS if start else FOLD_STEPS
-    rate_share = CONTINUING_RATE_SHARE if start else 1
-    simulator = Simulator(floods, sites)
+def trained(network: Network, stage: Stage, floods: list[Chip], sites: list[Chip]) -> Network:
+    """The running mean of the weights at the end of a stage."""
+    simulator = Simulator(floods, sites, stage.shares)
 
     def batch(rng: np.random.Generator) -> Batch:
         patches = [patch_of(simulator(rng), 1 if rng.random() < VV_ALONE_SHARE else 2) for _ in range(CROPS)]
         return Batch(*map(torch.cat, zip(*map(Batch.of, patches))))
 
     trainer = Trainer(
-        start or Network.seeded(DESCRIPTION.network, 0),
-        seed=0,
+        network.requires_grad_(),
+        seed=STAGES.index(stage),
         data_size=sum(chip.labels.size for chip in floods),
         prior_std=1.0,
         device=choose_device("auto"),
-        averaging_length=steps // 10,
+        averaging_length=stage.steps // 10,
     )
-    for stretch in np.array_split(np.arange(steps) / steps, 12):
-        loss = trainer.run(batch, Loss(1, "both", smooth=True), [rate_share * cosine(done) for done in stretch])
-        logging.info("Step %d of %d: loss %.4f", trainer.steps, steps, loss)
-    return Model(DESCRIPTION, trainer.averaged.cpu())
+    trainer.peak_rate *= stage.rate_share
+    for stretch in np.array_split(np.arange(stage.steps) / stage.steps, 12):
+        trainer.adapting = stretch[0] >= stage.frozen_from
+        loss = trainer.run(batch, Loss(1, "both", smooth=True), map(cosine, stretch))
+        print(f"{current_process().name}: step {trainer.steps} of {stage.steps}, loss {loss:.4f}", flush=True)
+    return trainer.averaged.cpu()
 
 
-def trained_without(
-    groups: tuple[str, ...], floods: list[Chip], sites: list[Chip], path: Path, start: Network | None = None
-) -> Model:
-    """The model at ``path``, which is trained first if it is not there."""
-    if not path.exists():
-        kept = ([chip for chip in chips if chip.group not in groups] for chips in (floods, sites))
-        trained(*kept, start).save(path)
-    return Model.load(path)
+def train_without(groups: tuple[str, ...], data: Path, path: Path) -> None:
+    """Write an uncalibrated model, unless it is there already."""
+    if path.exists():
+        return
+    torch.set_num_threads(1)
+    floods, sites = (
+        [chip for chip in read_chips(data / table) if chip.group not in groups] for table in (FLOODS, SITES)
+    )
+    network = Network.seeded(DESCRIPTION.network, 0)
+    for stage in STAGES:
+        network = trained(network, stage, floods, sites)
+    Model(DESCRIPTION, network).save(path)
 
 
 def left_out_counts(folds: list[Model], floods: list[Chip], bands: int) -> dict[str, np.ndarray]:
-    """For each flood, the `histograms` of its clean chips under the network that never saw it."""
+    """For each flood, the `histograms` of its chips under the network that never saw it: as they are, and filtered."""
     counts = {}
     for groups, model in zip(FOLDS, folds):
         predictor = Predictor(model.network, 1, mixed=True)
         for group in groups:
-            images = [(levelled(chip.image[:bands]), chip) for chip in floods if chip.group == group and chip.clean]
-            if images:
-                patches = (patch_of(chip._replace(image=image), bands) for image, chip in images)
-                counts[group] = histograms(predictor, patches)
+            if plain := [chip for chip in floods if chip.group == group]:
+                smooth = [chip._replace(image=filtered(chip.image.astype(np.float32), FILTER_PX)) for chip in plain]
+                patches = (patch_of(c._replace(image=levelled(c.image[:bands])), bands) for c in plain + smooth)
+                counts[group] = np.stack(np.split(histograms(predictor, patches), 2))
     return counts
 
 
 def calibration_of(counts: dict[str, np.ndarray]) -> Calibration:
-    """Fitted to all pixels. But the maximum extent must hold the next flood, so there each flood counts alike."""
-    pooled = calibrate(np.concatenate(list(counts.values())))
-    floods = [by_chip.sum(0) for by_chip in counts.values()]
+    """Fitted to all pixels, since users bring scenes with and without a speckle filter.
+
+    But the maximum extent must hold the next flood, so there each flood counts alike, and unfiltered: to hold the
+    channels that a filter has wiped out, it would have to take in a fifth of all land.
+    """
+    plain, smooth = np.concatenate(list(counts.values()), axis=1)
+    pooled = calibrate(np.concatenate([plain, smooth]))
+    floods = [own[0].sum(0) for own in counts.values()]
     balanced = sum(flood / max(flood[1].sum(), LEAST_WATER_PX) for flood in floods)
-    return pooled.model_copy(update={"possible": recall_thresholds(np.asarray(balanced), pooled)})
+    widened = pooled.model_copy(update={"possible": recall_thresholds(np.asarray(balanced), pooled)})
+    return with_area_error(widened, plain)
 
 
 def calibrated(model: Model, full: dict[str, np.ndarray], reduced: dict[str, np.ndarray]) -> Model:
@@ -141,13 +173,13 @@ def calibrated(model: Model, full: dict[str, np.ndarray], reduced: dict[str, np.
     return Model(model.description.model_copy(update=variants), model.network)
 
 
-def main(data: Path, resnet: Path, out: Path) -> None:
+def main(data: Path, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    floods = read_chips(data / "water" / "train.csv")
-    sites = read_chips(data / "radar" / "still.csv")
-    folds = [trained_without(groups, floods, sites, out / f"network_{i}.safetensors") for i, groups in enumerate(FOLDS)]
-    start = pretrained(data / "water" / "train.csv", resnet, out / "pretraining")
-    final = trained_without((), floods, sites, out / "network_all.safetensors", start.network)
+    paths = [out / f"network_{name}.safetensors" for name in ("all", *range(len(FOLDS)))]
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(train_without, [(), *FOLDS], repeat(data), paths))
+    final, *folds = map(Model.load, paths)
+    floods = [chip for chip in read_chips(data / FLOODS) if chip.clean]
     counts = [left_out_counts(folds, floods, bands) for bands in (2, 1)]
     calibrated(final, *counts).save(out / "water.safetensors")
     for i, (groups, model) in enumerate(zip(FOLDS, folds)):  # to score, so calibrated without their own floods too
@@ -156,5 +188,4 @@ def main(data: Path, resnet: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     main(*map(Path, sys.argv[1:]))

@@ -1,7 +1,11 @@
-"""The floods and sites that are left out together, by the recipe and by the benchmark."""
+"""The floods and sites that are left out together, by the recipe and by the benchmark.
+
+Floods of one region are in different folds, as a new flood may have neighbours among those that the model knows.
+"""
 
 FOLDS = (
-    ("USA", "Ghana", "Somalia", "Nigeria", "plain", "town"),
-    ("Paraguay", "Mekong", "Pakistan", "sea", "woods"),
-    ("India", "Spain", "Sri-Lanka", "bay", "scrub"),
+    ("USA", "Nigeria", "plain", "bay"),
+    ("Paraguay", "Somalia", "Pakistan", "town"),
+    ("India", "Spain", "sea", "scrub"),
+    ("Ghana", "Mekong", "Sri-Lanka", "woods"),
 )
