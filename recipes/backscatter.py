@@ -3,8 +3,6 @@
 Images are ``(VV or VH, row, col)`` in decibels, with NaN for no data.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

@@ -8,8 +8,6 @@ is written to OUT/water.safetensors. Networks that OUT already holds are not tra
 water/val.csv.
 """
 
-from __future__ import annotations
-
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat

@@ -4,8 +4,6 @@ Labels are 0 land, 1 water and 255 unknown. Every kind of crop passes through th
 these say nothing about its labels.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,5 +1,6 @@
 """Write ``api/options.py`` from the settings classes. Run it after adding or changing a setting."""
 
+import inspect
 import subprocess
 import sys
 import textwrap
@@ -16,12 +17,11 @@ HEADER = '''\
 Written by ``python scripts/write_options.py`` from the settings classes. Change those, not this file.
 """
 
-from typing import Literal, TypeAlias, TypedDict, TypeVar
+from typing import Literal, TypedDict
 
 from plumbmap.settings import Vectors
 
-Item = TypeVar("Item")
-ListOrTuple: TypeAlias = list[Item] | tuple[Item, ...]
+type ListOrTuple[Item] = list[Item] | tuple[Item, ...]
 '''
 DOCSTRING_WIDTH = 110
 
@@ -33,7 +33,7 @@ def options_name(kind: type) -> str:
 def class_source(kind: type[settings.Settings]) -> str:
     bases = ", ".join(map(options_name, kind.__bases__))
     lines = [f"class {options_name(kind)}({bases}, total=False):", f'    """{kind.__doc__}"""', ""]
-    for name in vars(kind).get("__annotations__", ()):
+    for name in inspect.get_annotations(kind):
         field = kind.model_fields[name]
         text = "\n    ".join(textwrap.wrap(meaning(field), DOCSTRING_WIDTH))
         lines += [f"    {name}: {type_text(field)}", f'    """{text}"""']

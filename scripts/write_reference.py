@@ -117,18 +117,17 @@ def python_page() -> Blocks:
     for name in (*classes, "synthetic.Picture", "synthetic.Labelled"):
         yield from class_blocks(package()[name])
     yield "## Argument types"
-    aliases = [*package()["api.arguments"].attributes.values(), package()["settings.Saved"]]
-    yield table(["type", "takes"], [(f"`{each.name}`", meaning(each)) for each in aliases if is_alias(each)])
+    aliases = [
+        package()["settings.Vectors"],
+        *package()["api.arguments"].type_aliases.values(),
+        package()["settings.Saved"],
+    ]
+    yield table(["type", "takes"], [(f"`{each.name}`", meaning(each)) for each in aliases if each.has_docstring])
 
 
 def is_plain_class(value: object) -> bool:
     """Settings and typed dictionaries are on the other two pages."""
     return inspect.isclass(value) and not issubclass(value, dict) and not value.__name__.endswith("Settings")
-
-
-def is_alias(attribute: griffe.Attribute) -> bool:
-    """Whether a module's attribute is a documented name of a type."""
-    return attribute.name.isalpha() and attribute.name[0].isupper() and attribute.has_docstring
 
 
 def call(function: griffe.Function) -> str:

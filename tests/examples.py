@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 FENCED = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
 LANGUAGES = {"sh", "python", "pycon", "text", "json"}
 """The first two are run here. ``pycon`` is for the docstrings' examples, which are run where they stand."""
-SETUP = ("python3 -m venv ", ".venv/bin/pip ", ".venv/bin/pytest", "source ", ".ci/")
+SETUP = ("python3.14 -m venv ", ".venv/bin/pip ", ".venv/bin/pytest", "source ", ".ci/")
 """Commands that CI is made of, and that cannot run inside it."""
 ASSIGNMENT = re.compile(r"[A-Z_0-9]+=")
 

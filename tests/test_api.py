@@ -62,7 +62,7 @@ def test_help_gives_every_parameter_its_type_default_and_meaning(name):
         assert f"{option} ({parameters[option].annotation}): {field.description}" in shown
     for parameter in parameters.values():
         assert parameter.kind is not parameter.VAR_KEYWORD
-        assert "Any" not in parameter.annotation
+        assert "Any" not in str(parameter.annotation)
         assert parameter.name in fields or f"\n    {parameter.name}: " in function.__doc__
 
 

@@ -23,7 +23,7 @@ jobs:
           fetch-depth: 0 # pip clones the checkout, which must not be shallow
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
           cache: pip
       - name: Install QGIS, and PyTorch without CUDA
         if: runner.os == 'Linux'

@@ -15,8 +15,8 @@ from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
 SETTING = "PLUMBMAP_COMMAND"
 HOW_TO_INSTALL = (
-    "It runs apart from QGIS, and needs Python 3.11 or later. In a terminal, in a checkout of plumbmap, run:\n"
-    "    python3 -m venv .venv\n"
+    "It runs apart from QGIS, and needs Python 3.14. In a terminal, in a checkout of plumbmap, run:\n"
+    "    python3.14 -m venv .venv\n"
     "    .venv/bin/pip install -c constraints.txt .\n"
     "Then, under Settings > Options > Processing > Providers > plumbmap, choose .venv/bin/plumbmap. "
     "On Windows these programs are in .venv\\Scripts."

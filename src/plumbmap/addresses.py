@@ -1,7 +1,5 @@
 """Names of rasters that are no plain paths: ``https://``, ``s3://`` and GDAL's ``/vsi``; and their tokens."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from pathlib import PurePath

@@ -1,7 +1,5 @@
 """Steps on files that every package shares."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from plumbmap.addresses import is_address, public

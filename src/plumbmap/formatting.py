@@ -1,7 +1,5 @@
 """The one way that numbers are shown to people: in the terminal, in reports and on maps."""
 
-from __future__ import annotations
-
 WHOLE_FROM = 100
 """From here on, three significant digits leave no decimals."""
 

@@ -1,7 +1,5 @@
 """Opening rasters with GDAL, and finding the files that it reads."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Where pixels lie on the ground."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache

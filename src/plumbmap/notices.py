@@ -1,7 +1,5 @@
 """Warnings as data. A run collects them whatever the state of logging, which only shows them."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """STAC items and item collections as lists of rasters. Only the few fields that are used need be right."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Mapping

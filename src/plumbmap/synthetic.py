@@ -1,7 +1,5 @@
 """Generated scenes with known truth, for the demo, for tests, and for trying things out."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path

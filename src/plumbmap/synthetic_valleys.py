@@ -1,7 +1,5 @@
 """Generated terrain whose channels are known, with road fills, a lake and noise. No flow routing goes into it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

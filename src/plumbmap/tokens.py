@@ -1,7 +1,5 @@
 """Keeping the tokens of an address out of what GDAL says, which may quote any tail of it."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Iterator

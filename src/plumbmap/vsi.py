@@ -3,8 +3,6 @@
 Every request goes through the GDAL that rasterio has loaded, so one set of credentials and retries serves all.
 """
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import io
@@ -103,7 +101,7 @@ def session(name: str, *, sidecars: bool = False) -> Iterator[None]:
         _gdal().CPLPushErrorHandler(handler)
         try:
             yield
-        except (InputError, ConnectionError):  # of which the messages may tell the true cause
+        except InputError, ConnectionError:  # of which the messages may tell the true cause
             _require_no_loss(name, messages)
             raise
         finally:

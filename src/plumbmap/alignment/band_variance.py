@@ -6,8 +6,6 @@ The terms are below. Their weights, one set for lines and one for rigid footprin
 ``recipes/bands.py`` fits them on places that no model was trained on. The bias is that of `learnt_bias`.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """Error bands: buffers whose width varies along the line."""
 
-from __future__ import annotations
-
 import numpy as np
 import shapely
 

@@ -5,8 +5,6 @@ sees the labels, neighbouring pieces agree on one. Decoys, in which each piece's
 much agreement comes by chance.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

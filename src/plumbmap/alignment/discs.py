@@ -1,7 +1,5 @@
 """Overlapping discs of stations, each small enough to be solved exactly."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -5,14 +5,12 @@ is solved exactly, and their answers are blended with weights that fall smoothly
 and there is no seam. The whole-layer shift is one constant shared by all discs.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -21,7 +19,6 @@ from plumbmap.alignment.discs import RIM, Disc, cover
 from plumbmap.alignment.kernel import Kernel, Pairs, Places
 from plumbmap.alignment.solving import each, whitening
 
-Output = TypeVar("Output")
 Opinion = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Some places, a disc's weight at each, and the values that it finds there."""
 
@@ -65,7 +62,7 @@ class Design:
         normals = self.normals[disc.members]
         return self.kernel.covariance(Pairs.of(places, places), apparent=True) * (normals @ normals.T)
 
-    def whitened(self, sites: Sites, work: Callable[[Disc, np.ndarray], Output]) -> Iterator[Output]:
+    def whitened[Output](self, sites: Sites, work: Callable[[Disc, np.ndarray], Output]) -> Iterator[Output]:
         """``work(disc, W)`` for each disc, where Wᵀ W inverts the prior covariance plus the sites' noise.
 
         The prior itself is never inverted (cf. Eq. 8).

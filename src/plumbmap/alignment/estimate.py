@@ -1,7 +1,5 @@
 """What a method believes about the labels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Some of a layout as a layout of its own."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """From the last round's state to the result: the simplest correction, its shapes, and its bands."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple

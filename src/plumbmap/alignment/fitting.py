@@ -1,7 +1,5 @@
 """One step of the method: a state and the image's evidence in, a new state out."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What rigid groups may do beside moving: turn and scale a little, or stray."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which polygons keep their shape, and which of those move as one."""
 
-from __future__ import annotations
-
 import numpy as np
 import shapely
 

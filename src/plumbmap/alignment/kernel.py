@@ -1,7 +1,5 @@
 """The prior on the displacement field: how far labels are off, and over what distance they are off together."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 

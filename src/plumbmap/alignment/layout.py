@@ -1,7 +1,5 @@
 """The labels made ready for correction: their paths and stations, what may move, and what moves as one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """What the networks' outputs say about each displacement."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Who looks at the image on the field's behalf, and what they see."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Keeping footprints from coming to overlap."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

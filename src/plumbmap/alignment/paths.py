@@ -1,7 +1,5 @@
 """Features as flat arrays of vertices, in pixels, and back again."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

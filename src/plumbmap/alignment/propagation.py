@@ -7,8 +7,6 @@ A likelihood is kept whole, not reduced to a mean and variance, so that two para
 ground between them: the neighbours' opinion, the cavity, picks one.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Fitting the kernel's sizes and lengths by marginal likelihood, on a bounded spread of discs."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 Weights depend on position alone, so nodes that are shared stay shared and no seam is left.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From the field's many small moves to the shapes that an editor would draw."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve

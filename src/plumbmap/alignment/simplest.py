@@ -1,7 +1,5 @@
 """The simplest correction that the evidence supports: none, one shift, a smooth sheet, or detail."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Training targets from uncertain outlines (He et al., Eq. 6)."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage, special
 

@@ -1,18 +1,12 @@
 """Linear algebra on stacks of small matrices, on as many threads as the caller lends."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
-
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 
 SMALLEST_HALVED = 32
 """Rows of a matrix. Below this, halving it costs more than it saves."""
@@ -31,7 +25,7 @@ def on_threads(count: int) -> Iterator[None]:
             _pool.reset(token)
 
 
-def each(work: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
+def each[Item, Output](work: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
     """As `map`. The outputs come in order, so that their sum does not depend on the number of threads."""
     pool = _pool.get()
     return pool.map(work, items) if pool else map(work, items)

@@ -1,7 +1,5 @@
 """Evenly spaced places along the labels at which the image is consulted."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

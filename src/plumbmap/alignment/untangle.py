@@ -1,7 +1,5 @@
 """Keeping moved paths from looping or crossing where they did not before."""
 
-from __future__ import annotations
-
 import numpy as np
 import shapely
 from scipy.spatial import cKDTree

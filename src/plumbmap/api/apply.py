@@ -1,7 +1,5 @@
 """``plumbmap.apply``: move another layer by the correction of a run."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Unpack
 

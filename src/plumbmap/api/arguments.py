@@ -1,10 +1,8 @@
 """What the public functions accept."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 from affine import Affine
@@ -25,26 +23,26 @@ class XarrayLike(Protocol):
     def dims(self) -> Iterable[Hashable]: ...
 
 
-PlacedArray: TypeAlias = tuple[np.ndarray, Affine] | tuple[np.ndarray, Affine, str | int | CRS | RasterioCRS | None]
+type PlacedArray = tuple[np.ndarray, Affine] | tuple[np.ndarray, Affine, str | int | CRS | RasterioCRS | None]
 """``(array, transform)`` or ``(array, transform, crs)``."""
 
-Raster: TypeAlias = str | Path | np.ndarray | PlacedArray | XarrayLike
+type Raster = str | Path | np.ndarray | PlacedArray | XarrayLike
 """A file, folder, zip, STAC item or address; an array ``(band, row, col)``, placed or not; or an xarray object."""
 
-Bands: TypeAlias = Mapping[str, Raster | Sequence[Raster]]
+type Bands = Mapping[str, Raster | Sequence[Raster]]
 """Rasters by the name of their band."""
 
-Image: TypeAlias = Raster | Bands | Sequence[Raster | Bands] | Scene
+type Image = Raster | Bands | Sequence[Raster | Bands] | Scene
 """One raster, named bands, or a list of those. Rasters that share a band form a mosaic."""
 
-Labels: TypeAlias = Vectors | Raster
+type Labels = Vectors | Raster
 """Vectors, or a mask."""
 
-Ground: TypeAlias = Labels | Result
+type Ground = Labels | Result
 """Polygons, a mask, or the extent of an earlier result."""
 
-AreaOfInterest: TypeAlias = Vectors | Geometry | Sequence[float]
+type AreaOfInterest = Vectors | Geometry | Sequence[float]
 """Polygons, a shape in degrees, or west, south, east and north in degrees, as four numbers or as text."""
 
-ModelSource: TypeAlias = str | Path | Model
+type ModelSource = str | Path | Model
 """A model file, a run folder, a `Model`, or ``"starter"`` for the packaged water model."""

@@ -1,7 +1,5 @@
 """``plumbmap.compare``: methods, networks, kinds of uncertainty or any setting, side by side over several seeds."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """``plumbmap.demo``: both jobs, on generated scenes with known truth."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Unpack
 

@@ -1,7 +1,5 @@
 """``plumbmap.evaluate``: score a prediction or a refinement against a reference."""
 
-from __future__ import annotations
-
 from functools import reduce
 from operator import add
 from pathlib import Path

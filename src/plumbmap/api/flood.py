@@ -1,10 +1,8 @@
 """``plumbmap.flood``: from a Sentinel-1 scene to water extents and printed maps."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 from affine import Affine
 
@@ -17,7 +15,7 @@ from plumbmap.io.tables import Row
 from plumbmap.runs.repeat import EarlierRun
 from plumbmap.settings import FloodSettings, Saved, Vectors
 
-Asset: TypeAlias = Vectors | Raster | RefineResult
+type Asset = Vectors | Raster | RefineResult
 """Points, lines or polygons; a raster of counts; or a run of `refine`, as its result or its folder."""
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from plumbmap.refinement.outcome import Outcome
     from plumbmap.refinement.plan import Plan
 
-Runs: TypeAlias = str | Path | Result | Sequence[str | Path | Result]
+type Runs = str | Path | Result | Sequence[str | Path | Result]
 """One run or several: results, or their folders."""
 
 FOOTPRINT_STEPS = 16

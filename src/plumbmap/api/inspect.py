@@ -1,7 +1,5 @@
 """``plumbmap.inspect``: what would be made of the input, before any long run."""
 
-from __future__ import annotations
-
 import math
 import time
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The run that `predict` and `flood` share: a model on one scene, or on each row of a table."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence

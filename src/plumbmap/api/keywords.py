@@ -1,23 +1,20 @@
 """A settings class as the keywords of a public function, for ``help`` and ``inspect.signature``."""
 
-from __future__ import annotations
-
 import inspect
 import textwrap
 from collections.abc import Callable
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
 from plumbmap.settings.base import Settings, group_of, takes_polygons
 
-Function = TypeVar("Function", bound=Callable[..., object])
 EXAMPLE = "\nExample:"
 LINE_LENGTH = 112
 
 
-def keywords(kind: type[Settings]) -> Callable[[Function], Function]:
+def keywords[Function: Callable[..., object]](kind: type[Settings]) -> Callable[[Function], Function]:
     """Show each setting of ``kind`` in the signature and the docstring of a function that takes ``**options``.
 
     Editors and type checkers do not run this. They read the same settings from ``api/options.py``.

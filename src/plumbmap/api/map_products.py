@@ -1,7 +1,5 @@
 """The files of `predict` and `flood`, in the order that keeps the cores busy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime

@@ -3,12 +3,11 @@
 Written by ``python scripts/write_options.py`` from the settings classes. Change those, not this file.
 """
 
-from typing import Literal, TypeAlias, TypedDict, TypeVar
+from typing import Literal, TypedDict
 
 from plumbmap.settings import Vectors
 
-Item = TypeVar("Item")
-ListOrTuple: TypeAlias = list[Item] | tuple[Item, ...]
+type ListOrTuple[Item] = list[Item] | tuple[Item, ...]
 
 
 class DeliveryOptions(TypedDict, total=False):

@@ -1,7 +1,5 @@
 """``plumbmap.predict``: calibrated layers for a scene of any size, or for a table of scenes."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Unpack
 

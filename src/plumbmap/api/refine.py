@@ -1,7 +1,5 @@
 """``plumbmap.refine``: misplaced vectors in; corrected vectors, bands and a model out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

@@ -11,7 +11,6 @@ import numpy as np
 from plumbmap.errors import InputError
 from plumbmap.gdal import opened
 from plumbmap.io.vectors import read_vectors
-from plumbmap.runs.record import Summary
 from plumbmap.runs.result import Result
 from plumbmap.runs.summaries import ApplySummary, MapSummary, RefineSummary, TrainSummary
 
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from plumbmap.models.model import Model
 
 
-class _WithModel(Result[Summary]):
+class _WithModel[Summary](Result[Summary]):
     @cached_property
     def model(self) -> Model:
         """The model that the run saved."""

@@ -1,7 +1,5 @@
 """``plumbmap.review``: apply an editor's decisions to a run."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 from typing import Unpack

@@ -1,7 +1,5 @@
 """``plumbmap.train``: a calibrated segmentation model from a scene or a table of chips."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from functools import partial

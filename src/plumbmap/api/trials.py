@@ -1,7 +1,5 @@
 """The runs that `compare` makes, and the scores of one."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping, Sequence

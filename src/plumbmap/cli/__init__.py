@@ -1,7 +1,5 @@
 """The command line: a thin shell over the Python functions of the same names."""
 
-from __future__ import annotations
-
 import signal
 from functools import partial
 

@@ -1,7 +1,5 @@
 """``plumbmap apply``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

@@ -1,7 +1,5 @@
 """From the list of files on a command line to the image and the labels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from plumbmap.addresses import is_address

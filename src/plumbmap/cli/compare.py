@@ -1,7 +1,5 @@
 """``plumbmap compare``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import plumbmap

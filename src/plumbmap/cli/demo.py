@@ -1,7 +1,5 @@
 """``plumbmap demo``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import plumbmap

@@ -1,7 +1,5 @@
 """Options made from the settings classes, in the groups that ``--help`` shows, and those that commands share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin

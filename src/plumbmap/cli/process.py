@@ -1,7 +1,5 @@
 """Settings of the whole process, which a command may change and a library may not."""
 
-from __future__ import annotations
-
 import ctypes
 import gc
 import os

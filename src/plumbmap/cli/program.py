@@ -1,7 +1,5 @@
 """What surrounds every command: its messages on standard error, and its exit status."""
 
-from __future__ import annotations
-
 import io
 import logging
 import sys

@@ -1,7 +1,5 @@
 """``plumbmap train``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import plumbmap

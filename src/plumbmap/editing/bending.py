@@ -1,7 +1,5 @@
 """Bending features so that they keep meeting those that are held in place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A finished correction: the layers of ``refined.gpkg``, and what follows from them."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

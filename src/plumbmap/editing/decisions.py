@@ -1,7 +1,5 @@
 """Reading an editor's decisions: a table, or an edited copy of the refined layer."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

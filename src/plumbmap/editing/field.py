@@ -1,7 +1,5 @@
 """A correction as a field over the ground, which moves any other layer."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Runs of 0.1.0, which saved no links. The way that it cut the lines tells which vertex became which."""
 
-from __future__ import annotations
-
 import numpy as np
 import shapely
 

@@ -1,7 +1,5 @@
 """Which place on an old path became which on the new one, where the vertices alone do not say."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """The old and the new shapes, vertex for vertex. Saved, they are the layer ``links``."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The ground of a run, as a grid of square pixels in the labels' own CRS."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Changing a finished correction: by an editor's decisions, or to meet its neighbours."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import geopandas as gpd

@@ -1,7 +1,5 @@
 """Holding a run to the finished runs beside it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Finding the user's fields that measure the old shapes."""
 
-from __future__ import annotations
-
 import re
 
 import geopandas as gpd

@@ -1,7 +1,5 @@
 """How well a correction is known away from the features that it was measured on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

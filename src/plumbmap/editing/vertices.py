@@ -1,7 +1,5 @@
 """Adding vertices so that paths can meet and bend, and dropping those that then prove needless."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Moving footprints by a field without bending them."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

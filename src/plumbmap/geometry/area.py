@@ -1,7 +1,5 @@
 """Polygons in pixel coordinates, as masks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property

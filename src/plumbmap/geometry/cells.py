@@ -1,7 +1,5 @@
 """Exact overlays of lines and polygons with the cells of a raster, in (column, row) coordinates."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Shapes of any size and CRS in a grid's pixels: clipped and densified in their own CRS, and only then projected."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """M values, which Shapely can read and carry but not build from arrays."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Shapes from one CRS in another. Edges are straight in a shape's own CRS, and longitude is a circle."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Small steps on whole arrays of shapes."""
 
-from __future__ import annotations
-
 import numpy as np
 import shapely
 

@@ -1,7 +1,5 @@
 """Centre lines of a predicted class, as a connected network."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

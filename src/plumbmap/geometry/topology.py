@@ -3,8 +3,6 @@
 ``tolerance`` is the rounding of the coordinates, in their own units. Whatever lies within it is meant to meet.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

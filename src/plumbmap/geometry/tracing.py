@@ -5,8 +5,6 @@ difference is linear, so adding two tiles' corners removes the seam between them
 Pixels that meet only diagonally are apart, since a ring may not touch itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

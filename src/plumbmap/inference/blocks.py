@@ -1,12 +1,9 @@
 """Running a pure function over blocks: on local threads, or on an existing Dask cluster."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -14,9 +11,6 @@ from threadpoolctl import threadpool_limits
 from plumbmap import notices
 from plumbmap.inference.cluster import run_on_cluster
 from plumbmap.settings import ClusterSettings
-
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 
 DEFAULT_WORKERS = 4
 
@@ -46,7 +40,7 @@ def side_by_side(jobs: int) -> Iterator[ThreadPoolExecutor]:
         torch.set_num_threads(available)
 
 
-def run_blocks(
+def run_blocks[Item, Output](
     work: Callable[[Item], Output],
     items: Sequence[Item],
     take: Callable[[Item, Output], object],

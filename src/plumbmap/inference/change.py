@@ -12,8 +12,6 @@ For both, darkening d is Gaussian with spread s, about 0 or about the darkening 
 level of the darkest ground nearby. The log likelihood ratio is D (d - D / 2) / s^2, summed over the bands.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

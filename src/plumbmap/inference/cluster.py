@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -18,8 +18,6 @@ from plumbmap.errors import InputError
 if TYPE_CHECKING:
     from distributed import Client
 
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 
 CONNECT_TIMEOUT_S = 15
 RETRIES = 2
@@ -27,7 +25,7 @@ QUEUED_PER_THREAD = 2
 FEWEST_QUEUED = 4
 
 
-def run_on_cluster(
+def run_on_cluster[Item, Output](
     work: Callable[[Item], Output], items: Iterable[Item], take: Callable[[Item, Output], object], address: str
 ) -> None:
     """As `run_blocks`. The warnings that ``work`` gives on a worker are given again here."""
@@ -70,7 +68,7 @@ async def _greet(address: str) -> None:
     await connection.close()
 
 
-def _stream(
+def _stream[Item, Output](
     client: Client, work: Callable[[Item], Output], items: Iterable[Item], take: Callable[[Item, Output], object]
 ) -> None:
     """Keeps a few items queued for each of the workers' threads, so that results do not pile up."""
@@ -98,7 +96,7 @@ def _stream(
         submit(1)
 
 
-def _packed(work: Callable[[Item], Output]) -> bytes:
+def _packed[Item, Output](work: Callable[[Item], Output]) -> bytes:
     """Dask's own pickles would tie each tensor to the device that it has here."""
     import cloudpickle
 
@@ -113,6 +111,6 @@ def _unpacked(packed: bytes) -> Callable:
     return torch.load(io.BytesIO(packed), map_location=device, weights_only=False)
 
 
-def _with_warnings(work: Callable[[Item], Output], item: Item) -> tuple[Output, list[str]]:
+def _with_warnings[Item, Output](work: Callable[[Item], Output], item: Item) -> tuple[Output, list[str]]:
     with notices.collecting() as warnings:
         return work(item), warnings

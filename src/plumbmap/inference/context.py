@@ -1,7 +1,5 @@
 """Revising the network's map of water by the terrain and by earlier scenes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 

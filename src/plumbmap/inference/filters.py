@@ -3,8 +3,6 @@
 Wide filters run on blocks. Windows lie on the network's lattice, so every tile has the same blocks.
 """
 
-from __future__ import annotations
-
 from functools import reduce
 
 import numpy as np

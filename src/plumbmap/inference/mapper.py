@@ -1,7 +1,5 @@
 """The pure block function of prediction: windows of the input's grid in, their layers out."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """True float32 on CUDA cards."""
 
-from __future__ import annotations
-
 import threading
 from typing import Any
 

@@ -3,8 +3,6 @@
 The helpers are new interpreters. `multiprocessing` would run the caller's script again in each, or fork its threads.
 """
 
-from __future__ import annotations
-
 import os
 import pickle
 import subprocess
@@ -13,16 +11,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, Any
 
 import torch
 
 from plumbmap import notices
 
-Item = TypeVar("Item")
 
-
-def share_out(
+def share_out[Item](
     work: Callable[[Item], object], items: Sequence[Item], done: Callable[[Item], object], processes: int
 ) -> None:
     """Call ``work(item)`` in any of so many processes, this one among them, and then ``done(item)`` in this one.
@@ -51,13 +47,13 @@ def share_out(
         torch.set_num_threads(threads)
 
 
-def _next(waiting: deque[Item]) -> Item | None:
+def _next[Item](waiting: deque[Item]) -> Item | None:
     with suppress(IndexError):
         return waiting.popleft()
     return None
 
 
-class _Helper(Generic[Item]):
+class _Helper[Item]:
     """A process, and the thread that feeds it."""
 
     def __init__(

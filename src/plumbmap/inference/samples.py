@@ -1,7 +1,5 @@
 """Layers that describe how the draws of a network's weights differ."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A whole scene through a model, into a store of tiles."""
 
-from __future__ import annotations
-
 import math
 import shutil
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Terrain as evidence: water does not stand on a hillside, however dark its shadow."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

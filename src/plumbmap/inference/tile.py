@@ -1,7 +1,5 @@
 """Tiles through a model: input channels in, layers of bytes out. Needs no GDAL."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext

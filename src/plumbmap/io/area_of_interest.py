@@ -1,7 +1,5 @@
 """``--area``: the ground to read and map, as polygons or as a box of degrees."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property

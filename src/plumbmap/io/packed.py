@@ -3,8 +3,6 @@
 A Shapely point takes ten times the memory of its WKB, and a county has millions of them.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path

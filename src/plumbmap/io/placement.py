@@ -1,7 +1,5 @@
 """Laying vectors over a scene, and saying what is wrong when they do not fit."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any, Protocol
 

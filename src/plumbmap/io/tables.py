@@ -1,7 +1,5 @@
 """Tables of chips in, tables of figures out."""
 
-from __future__ import annotations
-
 import csv
 import io
 import unicodedata

@@ -1,7 +1,5 @@
 """Layers of bytes written tile by tile, and assembled into cloud-optimised GeoTIFFs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path

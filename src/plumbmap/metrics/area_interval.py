@@ -5,8 +5,6 @@ an interval thousands of times too narrow, so the whole area shares one error in
 ground. To first order such an error moves the expected area in proportion to the sum of p(1 - p).
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

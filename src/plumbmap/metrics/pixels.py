@@ -1,7 +1,5 @@
 """Scores of a class map and of its uncertainty, from counts that add up tile by tile."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass

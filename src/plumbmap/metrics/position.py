@@ -1,7 +1,5 @@
 """How far features lie from a reference. Coordinates must be metric."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import geopandas as gpd

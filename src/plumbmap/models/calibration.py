@@ -1,19 +1,13 @@
 """Applying a model's calibration: from a network's logits to probabilities and extents."""
 
-from __future__ import annotations
-
-from typing import TypeVar
-
 import numpy as np
 from scipy import special
 from torch import Tensor
 
 from plumbmap.models.model import Calibration
 
-Logits = TypeVar("Logits", np.ndarray, Tensor)
 
-
-def calibrated_logit(logit: Logits, calibration: Calibration) -> Logits:
+def calibrated_logit[Logits: (np.ndarray, Tensor)](logit: Logits, calibration: Calibration) -> Logits:
     """Platt scaling: the probability of any class is the sigmoid of ``slope * logit + offset``."""
     return logit * calibration.slope + calibration.offset
 

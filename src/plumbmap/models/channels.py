@@ -1,7 +1,5 @@
 """From a scene's bands to a network's input channels. The recipe is fixed in the model, never taken from a tile."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, Self
 

@@ -1,7 +1,5 @@
 """How much a scene looks like the training data, judged by the brightness and roughness of small squares."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from plumbmap.models.channels import Inputs

@@ -5,8 +5,6 @@ as separates shallow water from land. Vegetated land is a steady target, so the 
 is as bright as the training data's. A scene without land, such as open sea, stays as it is.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 BLOCK_PX = 16

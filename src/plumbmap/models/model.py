@@ -1,7 +1,5 @@
 """A trained model and its file: safetensors weights, with a versioned JSON description in the metadata."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Reading a scene as a model sees it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

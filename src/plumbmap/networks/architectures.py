@@ -1,7 +1,5 @@
 """The trunks: our compact U-Net, a residual one for packaged models, and He et al.'s two (section 6.1)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """The one weight layer that every network is made of: plain, with dropout, or variational."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal, cast
 

@@ -1,7 +1,5 @@
 """Any trunk with any kind of uncertainty."""
 
-from __future__ import annotations
-
 import copy
 from functools import partial
 from typing import Annotated, Any, cast

@@ -1,7 +1,5 @@
 """A network's predictive distribution: in closed form where there is one, else by draws of the weights."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

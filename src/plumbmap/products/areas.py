@@ -1,7 +1,5 @@
 """True areas of the extents, in total and by zone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A scene's finished layers: predicted, sieved, and written as files."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from plumbmap import notices
 from plumbmap.errors import InputError
@@ -21,7 +18,6 @@ from plumbmap.io.tile_store import Colours, TileStore
 from plumbmap.products.sieve import MAX_PATCH_PX, sieved
 from plumbmap.settings import ClusterSettings
 
-Output = TypeVar("Output")
 Task = Callable[[], object]
 PIXEL_AREA_SLACK = 0.01
 """In pixels. A projection's scale makes a pixel a little smaller than its name, which must not cost a patch."""
@@ -42,7 +38,7 @@ def predicted(mapper: Mapper, folder: Path) -> TileStore:
     return clean
 
 
-class Once(Generic[Output]):
+class Once[Output]:
     """Work that the first thread to ask for it does. Others wait for its result."""
 
     def __init__(self, work: Callable[[], Output]) -> None:

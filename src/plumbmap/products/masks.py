@@ -1,7 +1,5 @@
 """Normal water and excluded ground, from vectors, a raster or an earlier result."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path

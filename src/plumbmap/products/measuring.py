@@ -1,7 +1,5 @@
 """One pass over a scene's tiles for all that the printed maps need."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from plumbmap.io.tile_store import TileStore

@@ -1,7 +1,5 @@
 """The extents as vectors: polygons and centre lines."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """A scene and its extents reduced to the size of a page."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """A finished map against a reference, counted tile by tile."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Dropping small patches from the three extents."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 

@@ -1,7 +1,5 @@
 """The ground around the labels, in blocks and folds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From the networks' outputs around the labels to likelihoods of each displacement."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol

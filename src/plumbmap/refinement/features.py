@@ -1,7 +1,5 @@
 """Deciding what the labels are, and so what to see them with."""
 
-from __future__ import annotations
-
 import geopandas as gpd
 import numpy as np
 import shapely

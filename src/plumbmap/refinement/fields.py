@@ -1,7 +1,5 @@
 """The fields that `refine` adds to the user's."""
 
-from __future__ import annotations
-
 import re
 
 import geopandas as gpd

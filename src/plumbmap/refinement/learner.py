@@ -1,7 +1,5 @@
 """The networks of a run: their training data, their checkpoints, and the model that is saved."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

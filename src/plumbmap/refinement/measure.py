@@ -1,7 +1,5 @@
 """Readings taken along the corrected lines: their widths, and their heights."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

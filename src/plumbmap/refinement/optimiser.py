@@ -5,8 +5,6 @@ what is rare in the crops, such as a faint track, is learnt as fast as what is c
 what takes AdamW 1,100. PyTorch's own takes no convolutions.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

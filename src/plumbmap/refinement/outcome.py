@@ -1,7 +1,5 @@
 """A finished estimate in the user's terms: features in their own CRS, metres, and a status for each."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

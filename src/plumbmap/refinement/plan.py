@@ -1,7 +1,5 @@
 """From a scene, labels and settings to everything that the rounds need, with the defaults that the data suggest."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path

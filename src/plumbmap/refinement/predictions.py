@@ -1,7 +1,5 @@
 """What the networks say about the blocks of a corridor."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Which features a person should look at first, and why."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Whether a model that was trained elsewhere sees these labels in this image."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -3,8 +3,6 @@
 A region's outputs are predicted once and dropped when it is done, so memory does not grow with the layer.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path

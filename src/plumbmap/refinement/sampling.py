@@ -1,7 +1,5 @@
 """Reading the networks' outputs along the normals of many stations, and under every translation of many footprints."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view

@@ -1,7 +1,5 @@
 """An estimate as geometries in the labels' own CRS."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

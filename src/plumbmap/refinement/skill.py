@@ -4,8 +4,6 @@ The test is made before any label moves. Afterwards it would prove nothing, sinc
 whatever the networks like agree with them in any image.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Training patches from an estimate of where the labels are."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The imagery behind the review page's map."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

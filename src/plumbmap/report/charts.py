@@ -1,7 +1,5 @@
 """Line charts for the reports."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

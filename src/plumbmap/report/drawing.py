@@ -1,7 +1,5 @@
 """Matplotlib, kept apart from the caller's use of it. Importing this loads Matplotlib, which takes half a second."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

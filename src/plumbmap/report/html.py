@@ -1,7 +1,5 @@
 """The one design that every report shares: a single file that needs no network."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The report of ``flood``, and of ``predict`` with products: the headline figures, and a map that zooms."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The user's zones, assets and landmarks, as the flood page's script reads them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Colours shared by rasters, styles, pages and printed maps. They differ in lightness, so they survive grey print."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Scenes and layers as pictures."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Matplotlib pictures for ``demo`` and ``compare``."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Jinja templates, and pictures to put in them. Everything is escaped, so users' text stays text."""
 
-from __future__ import annotations
-
 import base64
 import io
 import zlib

@@ -1,7 +1,5 @@
 """The report of ``refine`` and ``review``: a page in which to look at every feature and decide on it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """A STAC item for a folder of results."""
 
-from __future__ import annotations
-
 import json
 from datetime import UTC, datetime
 from pathlib import Path

@@ -1,7 +1,5 @@
 """QGIS styles: inside GeoPackages, and beside rasters."""
 
-from __future__ import annotations
-
 import sqlite3
 from contextlib import closing
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A scene's extents and images as tiles for the flood page, in few enough bytes to send by e-mail."""
 
-from __future__ import annotations
-
 import heapq
 import io
 import math

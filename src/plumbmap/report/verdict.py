@@ -1,7 +1,5 @@
 """The sentences that open the review page: whether the run worked, what moved, and what to distrust."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from plumbmap.editing.corrected import Corrected

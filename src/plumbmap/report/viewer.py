@@ -1,7 +1,5 @@
 """What the viewer's scripts read, on the review page and on the flood page: paths, and the place on Earth."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

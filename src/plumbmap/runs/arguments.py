@@ -1,7 +1,5 @@
 """An option's files as they were given, in a form that ``run.json`` can hold and a later run can use."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any

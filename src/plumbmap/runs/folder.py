@@ -1,7 +1,5 @@
 """The output folder. Results are built in ``.partial`` and moved into place only when all are done."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import tempfile

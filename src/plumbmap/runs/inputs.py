@@ -1,7 +1,5 @@
 """What a run reads: its name for the record, the files behind it, and a stamp that changes when it does."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field

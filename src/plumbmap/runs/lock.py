@@ -1,7 +1,5 @@
 """One run at a time in an output folder. The system drops the lock when its process dies."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout

@@ -1,7 +1,5 @@
 """A run over a table: one folder for each row, kept when other rows fail, change or go."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Collection
 from dataclasses import dataclass

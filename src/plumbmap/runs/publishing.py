@@ -1,7 +1,5 @@
 """Moving finished files into the output folder. Only files that a run wrote are ever removed or replaced."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """``run.json``: what a run read, decided, found and wrote."""
 
-from __future__ import annotations
-
 import json
 import math
 import platform
@@ -9,7 +7,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Generic, NotRequired, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -19,10 +17,9 @@ from plumbmap.errors import InputError
 FORMAT = 1
 RECORD = "run.json"
 LIBRARIES = ("torch", "numpy", "scipy", "rasterio", "pyogrio", "shapely", "pyproj")
-Summary = TypeVar("Summary")
 
 
-class Record(TypedDict, Generic[Summary]):
+class Record[Summary](TypedDict):
     """The content of ``run.json``."""
 
     format: int

@@ -1,12 +1,10 @@
 """Repeating a run from its ``run.json``: its settings, and the files that its options named."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from plumbmap.addresses import is_address
 from plumbmap.errors import InputError
@@ -15,7 +13,6 @@ from plumbmap.progress import log
 from plumbmap.runs.arguments import WITHHELD, parts_of
 from plumbmap.settings.base import IN_MEMORY, Saved, read_saved
 
-Given = TypeVar("Given")
 BOX = re.compile(r"[-+.\de]+(,[-+.\de]+){3}")
 STARTER_PATHS = ("plumbmap/models/weights/water.safetensors", "plumbmap/starter/water.safetensors")
 """How the packaged model's path ends, now and in 0.1.0. It is recorded in full, but moves with the installation."""
@@ -44,7 +41,7 @@ class EarlierRun:
         settings = {name: _with_whole_path(value, inputs.get(name)) for name, value in content["settings"].items()}
         return cls(settings, inputs, arguments)
 
-    def input(self, role: str, given: Given | None) -> Given | Any:
+    def input[Given](self, role: str, given: Given | None) -> Given | Any:
         """``given``, or else what played ``role`` in the earlier run. An empty string asks for none."""
         if isinstance(given, str) and not given:
             return None

@@ -1,16 +1,14 @@
 """A finished run, as the public functions return it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Self
+from typing import Self
 
-from plumbmap.runs.record import Record, Summary, read_record
+from plumbmap.runs.record import Record, read_record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Generic[Summary]):
+class Result[Summary]:
     """A finished run. If no output folder was given, its files last as long as this object.
 
     Attributes:

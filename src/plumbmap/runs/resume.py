@@ -1,7 +1,5 @@
 """Whether the work of an unfinished run serves this one, and the warnings that went with that work."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from contextlib import suppress
@@ -37,7 +35,7 @@ class ResumeKey:
         """None if there is no key that this version can read."""
         try:
             return cls(**json.loads(path.read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
+        except FileNotFoundError, ValueError, TypeError:
             return None
 
     def write(self, path: Path) -> None:

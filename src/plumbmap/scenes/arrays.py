@@ -1,7 +1,5 @@
 """NumPy, Dask and xarray objects as sources."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any

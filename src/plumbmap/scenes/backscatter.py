@@ -1,7 +1,5 @@
 """From stored radar values to decibels, leaving out what no radar measured."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 

@@ -1,7 +1,5 @@
 """What a band is, and what its name says about it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Opening what a radar scene is judged against: earlier scenes of its ground, and a DEM."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -5,8 +5,6 @@ known product, then the values. The answer is checked against physics. Where two
 option that settles it.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Which values stand for no data although no tag says so."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

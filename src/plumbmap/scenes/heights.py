@@ -1,7 +1,5 @@
 """Which bands are DEMs, and in what unit."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """From whatever a user passes as an image to a Scene."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """STAC items as sources: their assets give the bands and the mask, and their properties the time and the satellite."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace

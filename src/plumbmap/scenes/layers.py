@@ -1,7 +1,5 @@
 """How the bands of one raster are stored, and how stored numbers become physical values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum

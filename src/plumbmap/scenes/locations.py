@@ -1,7 +1,5 @@
 """Finding rasters: at an address, in a folder or a zip, or beside another."""
 
-from __future__ import annotations
-
 import glob
 from dataclasses import replace
 from pathlib import Path, PurePosixPath

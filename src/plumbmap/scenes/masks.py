@@ -1,7 +1,5 @@
 """A raster of class codes on a scene's grid."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Bursts of one pass form a mosaic. Scenes of different passes do not: the first would hide the flood in the next."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import timedelta
 

@@ -1,7 +1,5 @@
 """How much a reading of radar values looks like real ground."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

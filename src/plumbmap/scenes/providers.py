@@ -1,7 +1,5 @@
 """Radar products that are known by their file names, and what their providers say of them."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Layover, shadow and data masks: which bands and files are such masks, and what their codes mean."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

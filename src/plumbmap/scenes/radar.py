@@ -1,7 +1,5 @@
 """Which polarisations unnamed radar bands are, and whether the bands of a scene can be what they are called."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

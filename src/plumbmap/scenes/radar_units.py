@@ -1,7 +1,5 @@
 """Whether radar values are decibels, power or amplitude."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

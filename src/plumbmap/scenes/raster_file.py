@@ -3,8 +3,6 @@
 Samples, and the margins of neighbouring tiles, come back to the same blocks many times.
 """
 
-from __future__ import annotations
-
 import math
 import threading
 from collections import defaultdict, deque
@@ -15,7 +13,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -26,8 +24,6 @@ from plumbmap.gdal import guarded, opened
 from plumbmap.grid import Window
 from plumbmap.scenes.shelves import Shelf
 
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 Read = Callable[[Sequence[int], Window], np.ndarray]
 """From planes of one type to ``(plane, row, col)``. A plane is a band's number, or its negative for its mask."""
 
@@ -46,7 +42,7 @@ _open_streams: deque[list[Any]] = deque()
 MOST_OPEN_STREAMS = 32
 
 
-def at_once(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
+def at_once[Item, Output](work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
     """``work`` for each item, side by side."""
     pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
     try:

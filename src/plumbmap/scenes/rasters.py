@@ -1,7 +1,5 @@
 """Files, product folders, zips and NetCDF or Zarr stores as sources, with what they say of themselves."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import replace

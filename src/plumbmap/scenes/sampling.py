@@ -1,7 +1,5 @@
 """Where the squares lie from which a scene is judged."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Named bands on one grid, read by window."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

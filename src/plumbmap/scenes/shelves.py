@@ -3,8 +3,6 @@
 The allowance is one piece of memory, and one file. Blocks that lived on in the heap would fragment it.
 """
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 import threading

@@ -1,7 +1,5 @@
 """One raster, in a file or in memory, read as physical values on any grid."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """When a source was acquired, from its tags, its name or the folders above it."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime

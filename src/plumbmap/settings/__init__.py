@@ -4,8 +4,6 @@ The command line's options and the Python functions' keywords are made from thes
 ``python scripts/write_options.py``, which brings ``api/options.py`` up to date.
 """
 
-from __future__ import annotations
-
 from typing import Literal
 
 from plumbmap.settings.base import Frozen as Frozen

@@ -1,10 +1,9 @@
 """How a setting is declared, checked, and read back from an earlier run."""
 
-from __future__ import annotations
-
 import difflib
 import json
 import os
+from annotationlib import Format, get_annotations
 from collections.abc import Mapping
 from enum import Enum
 from pathlib import Path
@@ -126,7 +125,7 @@ class Settings(Frozen):
     @classmethod
     def in_help_order(cls) -> dict[str, FieldInfo]:
         """The settings by group, and within a group the command's own first."""
-        own_first = [name for base in cls.__mro__ for name in vars(base).get("__annotations__", ())]
+        own_first = [name for base in cls.__mro__ for name in get_annotations(base, format=Format.FORWARDREF)]
         fields = {name: cls.model_fields[name] for name in own_first if name in cls.model_fields}
         return dict(sorted(fields.items(), key=lambda item: list(Group).index(group_of(item[1]))))
 

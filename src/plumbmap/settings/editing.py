@@ -1,7 +1,5 @@
 """The settings of the commands that follow `refine`."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from plumbmap.settings.base import Group, Settings, option

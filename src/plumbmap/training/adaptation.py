@@ -1,7 +1,5 @@
 """Training that begins from a model, and must not end with a worse one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A bounded number of pieces kept in memory."""
 
-from __future__ import annotations
-
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable

@@ -1,7 +1,5 @@
 """Augmented training crops."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

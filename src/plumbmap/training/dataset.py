@@ -1,7 +1,5 @@
 """Labelled scenes cut into cells, and the split of those cells into training and held-out ground."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Some held-out ground as a model maps it, for the report."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """From labelled cells to a calibrated model."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Scores and calibration on held-out ground, from histograms of logits so that memory stays flat."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np

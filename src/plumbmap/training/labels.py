@@ -1,7 +1,5 @@
 """Masks and vectors as class codes on a scene's grid."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Losses on soft targets. A pixel of weight 0 changes neither the loss nor its gradient."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The training schedule of He et al. (section 4)."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Training in stretches, with a check on held-out ground and a checkpoint after each."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Callable, Iterator

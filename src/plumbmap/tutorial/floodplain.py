@@ -1,7 +1,5 @@
 """A river valley in Sentinel-1 before and during a flood, and what lies in it. Lengths are in pixels."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An aerial picture of a suburb, and layers that were drawn on a distorted base. Lengths are in pixels."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A layer through GDAL's Arrow stream, with exact types, codes, M values and curves."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from typing import Any

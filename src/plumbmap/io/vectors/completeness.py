@@ -1,7 +1,5 @@
 """Telling a file that was cut short. GDAL's Arrow stream ends in silence where it cannot read on."""
 
-from __future__ import annotations
-
 import json
 import zipfile
 from collections import deque

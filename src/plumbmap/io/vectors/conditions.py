@@ -1,7 +1,5 @@
 """SQL conditions on a layer's fields."""
 
-from __future__ import annotations
-
 import re
 import sqlite3
 from contextlib import closing

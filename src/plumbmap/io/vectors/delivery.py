@@ -1,7 +1,5 @@
 """Handing features back in the user's own format, with the schema of the file that they came from."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 import warnings

@@ -1,7 +1,5 @@
 """Finding fields, naming new ones, and reading their values."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Hashable, Iterable

@@ -1,7 +1,5 @@
 """The geometry, CRS and index of a GeoDataFrame."""
 
-from __future__ import annotations
-
 import geopandas as gpd
 import numpy as np
 import pandas as pd

@@ -1,7 +1,5 @@
 """Vector files and GeoDataFrames as one kind of frame."""
 
-from __future__ import annotations
-
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Layers read in part: whole features where they are needed, and the others' shapes batch by batch."""
 
-from __future__ import annotations
-
 import io
 import json
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Layers into a GeoPackage."""
 
-from __future__ import annotations
-
 import tempfile
 import warnings
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The states along lines, with or without the error band that `refine` gives them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import product
 

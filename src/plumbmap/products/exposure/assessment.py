@@ -1,7 +1,5 @@
 """A vector layer laid over the finished extent: its figures, what to draw, and the affected features."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import geopandas as gpd

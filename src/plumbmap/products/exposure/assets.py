@@ -1,7 +1,5 @@
 """All of a run's assets: opened before the scene is mapped, and counted after."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Points and polygons by their number. Each counts once, by the weightiest state that any part of it has."""
 
-from __future__ import annotations
-
 import numpy as np
 import shapely
 from scipy.spatial import KDTree

@@ -1,7 +1,5 @@
 """The ground that assets are counted on: the scene, the area that was asked for, and the zones."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

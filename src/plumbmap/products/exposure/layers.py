@@ -1,7 +1,5 @@
 """The user's features on a scene, with what the flood does to each. Maps and pages draw from these."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

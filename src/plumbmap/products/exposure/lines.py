@@ -1,7 +1,5 @@
 """Lines by their true length, and their wet stretches."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rasters of counts. A cell's count is spread evenly over it, so every part of it is counted exactly once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

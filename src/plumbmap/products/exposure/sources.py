@@ -1,7 +1,5 @@
 """From what a user passes as assets to named layers, with the error bands of those that `refine` made."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

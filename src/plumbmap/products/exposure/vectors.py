@@ -1,7 +1,5 @@
 """A vector layer opened for one scene: the features on it are kept, and those beyond it are only added up."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

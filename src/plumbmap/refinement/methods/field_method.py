@@ -4,8 +4,6 @@ The evidence comes from a packaged or given model, from networks that learn the 
 put the labels, or from networks that know only the labels.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What every method is given, and what it must answer."""
 
-from __future__ import annotations
-
 import math
 import time
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """Road fills and dams, as humps in a stream's long profile."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Small sums along one line."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 

@@ -1,7 +1,5 @@
 """The method for streams: a smooth field says where to expect them, and water finds the thalweg from there."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path

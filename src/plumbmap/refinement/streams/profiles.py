@@ -1,7 +1,5 @@
 """The DEM along finished lines: where they climb, which way they flow, and the fills that they cross."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The labels as a network: reaches between junctions, with vertices close enough to follow any meander."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """What a DEM says about each cell: how much of a valley floor it is, and how water leaves it."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple

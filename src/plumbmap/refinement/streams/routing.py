@@ -12,8 +12,6 @@ Junctions are found with the paths. Each reach hands the cost of arriving at eve
 tree), and the cheapest network joins two reaches where their valleys meet.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

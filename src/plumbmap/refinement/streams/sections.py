@@ -1,7 +1,5 @@
 """From a chain of cells to a course: a smooth line in the middle of its channel, and how well the DEM defines it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From the expected lines and the thalwegs to the result: each counts as far as it is known, and gives the band."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

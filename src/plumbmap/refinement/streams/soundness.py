@@ -1,7 +1,5 @@
 """Routed lines as they are written: with few vertices, and with nothing looped, crossed or collapsed."""
 
-from __future__ import annotations
-
 import numpy as np
 import shapely
 from scipy.spatial import cKDTree

@@ -1,7 +1,5 @@
 """The course that the terrain gives to every reach, near where it is expected."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise

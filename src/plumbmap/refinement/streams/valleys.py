@@ -4,8 +4,6 @@ The smooth part of the labels' error comes from the same field that any run fits
 and then the thalwegs that routing finds in them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

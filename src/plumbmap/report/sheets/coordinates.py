@@ -1,7 +1,5 @@
 """The grid over a map, and the coordinates around it."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 

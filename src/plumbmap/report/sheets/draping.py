@@ -1,7 +1,5 @@
 """The extents as pictures on a lattice of longitude and latitude, which is how KML lays them on the ground."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import pairwise, product

@@ -1,7 +1,5 @@
 """The user's roads, buildings and places on a map."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from itertools import product
 

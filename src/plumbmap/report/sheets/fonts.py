@@ -1,7 +1,5 @@
 """Fonts for names in any script, and text fitted to a width."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from bisect import bisect_left
@@ -175,7 +173,7 @@ def _scalable(path: str) -> FT2Font | None:
     """None for a damaged file, a font of bitmaps, and the placeholders of a last-resort font."""
     try:
         font = FT2Font(path)
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return None
     placeholder = font.family_name.replace(" ", "").lstrip(".").startswith("LastResort")
     return font if FaceFlags.SCALABLE in font.face_flags and not placeholder else None

@@ -1,7 +1,5 @@
 """Where the ground lies on the page."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """Measures by which a map chooses among more features than it has room for. Lengths are millimetres of the page."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import shapely

@@ -1,7 +1,5 @@
 """Every colour of the printed maps. No two symbols differ by hue alone: lightness, pattern or casing differs too."""
 
-from __future__ import annotations
-
 from plumbmap.codes import LIKELY, POSSIBLE, SURE
 from plumbmap.report import palette
 from plumbmap.report.drawing import INK

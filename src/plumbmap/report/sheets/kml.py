@@ -1,7 +1,5 @@
 """Elements of a KML 2.2 document, in the order that its schema wants. The user's text stays text."""
 
-from __future__ import annotations
-
 import html
 import re
 from collections.abc import Iterable

@@ -4,8 +4,6 @@ Google Earth shows pictures laid on the ground, but navigation apps take only po
 there twice: as pictures, and as outlines.
 """
 
-from __future__ import annotations
-
 import io
 import math
 from bisect import bisect_right

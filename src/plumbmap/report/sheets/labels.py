@@ -1,7 +1,5 @@
 """Names on a map. Each takes the best of its places that is still free, or is left out."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass

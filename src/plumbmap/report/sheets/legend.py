@@ -1,7 +1,5 @@
 """The key to a map's colours and features."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A small map of where a sheet lies: in the image, among the zones, and on the globe's grid."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

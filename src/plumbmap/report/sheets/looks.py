@@ -1,7 +1,5 @@
 """How the user's features are drawn: small and dark where spared, large and red or amber where affected."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """All that is drawn over a map's picture, in the order in which it covers the rest."""
 
-from __future__ import annotations
-
 from itertools import cycle
 
 import numpy as np

@@ -3,8 +3,6 @@
 Matplotlib's axes and artists cost far more than the drawing itself, so marks go straight to its renderers.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 

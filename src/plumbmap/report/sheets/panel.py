@@ -1,7 +1,5 @@
 """The column beside the map: the figures, the legend, the locator and the scale."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The extents or their confidence, painted over the image."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple

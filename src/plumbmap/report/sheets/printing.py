@@ -1,7 +1,5 @@
 """Laying out the printed maps: heading, warnings, map, panel and foot."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Pages as PDF, with real text, and as PNG."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

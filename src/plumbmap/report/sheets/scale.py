@@ -1,7 +1,5 @@
 """The scale bar, the projection and north."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 

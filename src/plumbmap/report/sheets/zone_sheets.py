@@ -1,7 +1,5 @@
 """A field map for each zone that is affected."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace

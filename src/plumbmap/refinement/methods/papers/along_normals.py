@@ -1,7 +1,5 @@
 """What the published methods that move lines have in common: each line moves alone, along its original normals."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import special
 

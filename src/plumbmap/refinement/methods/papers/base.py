@@ -1,7 +1,5 @@
 """BaseDL, which trains on the labels as given, and the loop of rounds that the other published methods add to it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from plumbmap.alignment.estimate import Estimate

@@ -1,7 +1,5 @@
 """PatchDL, after Mnih and Hinton (2012): each label patch is the true one under one of nine shifts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

@@ -1,7 +1,5 @@
 """RuaDL, as in Algorithm 1 of He et al. (2022)."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

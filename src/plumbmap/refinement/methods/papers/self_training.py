@@ -1,7 +1,5 @@
 """SelfDL: unlabelled patches that the last network is sure of join the training set."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 

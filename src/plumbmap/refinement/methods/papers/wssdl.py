@@ -1,7 +1,5 @@
 """WssDL (Jiang et al. 2021): the best path through candidates on the normals, by dynamic programming."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import special
 
