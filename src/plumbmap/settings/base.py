@@ -31,7 +31,7 @@ class GeoDataFrameLike(Protocol):
     def has_sindex(self) -> bool: ...
 
 
-Vectors = str | Path | GeoDataFrameLike
+type Vectors = str | Path | GeoDataFrameLike
 """A vector file, ``FILE::LAYER``, a GeoDataFrame or a GeoSeries."""
 
 
@@ -139,7 +139,7 @@ class Settings(Frozen):
         }
 
 
-Saved = str | Path | Mapping[str, object] | Settings
+type Saved = str | Path | Mapping[str, object] | Settings
 """Settings to start from: a ``run.json``, its folder, a JSON file of settings, a mapping or a settings object."""
 
 
