@@ -25,6 +25,7 @@ from water_folds import FOLDS
 
 FIXED_VH_DB = -22
 ADAPTED_CHIPS = 8
+DRY_CHIPS = 4
 BOX_PX = 96
 
 
@@ -169,14 +170,23 @@ def context(given):
         scored(given, f"{name}_alone", table[["image", "labels", "clean"]], "starter")
 
 
-def shore_boxes(truth):
-    """In each quarter of a chip, the box that is nearest to half water and half land."""
-    boxes = np.zeros(truth.shape, bool)
+def best_boxes(worth):
+    """In each quarter of a chip, the box of the greatest ``worth``."""
+    boxes = np.zeros((512, 512), bool)
     for top, left in ((0, 0), (0, 256), (256, 0), (256, 256)):
         starts = range(0, 256 - BOX_PX + 1, 32)
         places = [np.s_[top + i : top + i + BOX_PX, left + j : left + j + BOX_PX] for i in starts for j in starts]
-        boxes[max(places, key=lambda box: min((truth[box] == 0).sum(), (truth[box] == 1).sum()))] = True
+        boxes[max(places, key=worth)] = True
     return boxes
+
+
+def shore_boxes(truth):
+    """Those nearest to half water and half land."""
+    return best_boxes(lambda box: min((truth[box] == 0).sum(), (truth[box] == 1).sum()))
+
+
+def best_estimate(image, model):
+    return np.isin(plumbmap.predict(image, model).extent, (LIKELY, SURE))
 
 
 def polygons(mask, image):
@@ -196,15 +206,29 @@ def adapting(given):
         models = {"starter": "starter"}
         for name, steps in (("40 steps", 40), ("default", None)):
             models[name] = plumbmap.train(row.image, water, model="starter", complete=complete, steps=steps).model
-        extents = {name: plumbmap.predict(row.image, model).extent for name, model in models.items()}
         outside = np.where(boxes, NODATA, truth)
         show(
             Path(row.image).stem,
-            {name: iou(np.isin(extent, (LIKELY, SURE)), outside) for name, extent in extents.items()},
+            {name: iou(best_estimate(row.image, model), outside) for name, model in models.items()},
         )
 
 
-PARTS = {part.__name__: part for part in (starter, default, events, sites, context, adapting)}
+def dry(given):
+    """On the clean validation chips with most false water, taught only the land in the boxes that hold most of it."""
+    rows = chips(given.shared, "val").query("clean == 1").itertuples()
+    mapped = [(row.image, truth_of(row), best_estimate(row.image, "starter")) for row in rows]
+    for image, truth, before in sorted(mapped, key=lambda chip: -(chip[2] & (chip[1] == 0)).sum())[:DRY_CHIPS]:
+        is_false = before & (truth == 0)
+        boxes = best_boxes(lambda box, is_false=is_false: is_false[box].sum())
+        land = polygons(boxes & (truth == 0), image)
+        after = best_estimate(image, plumbmap.train(image, land[:0], model="starter", complete=land).model)
+        outside = np.where(boxes, NODATA, truth)
+        for name, found in (("before", before), ("after", after)):
+            scores = {"iou": iou(found, outside), "land_called_best": found[outside == 0].mean()}
+            show(f"{Path(image).stem} {name}", scores)
+
+
+PARTS = {part.__name__: part for part in (starter, default, events, sites, context, adapting, dry)}
 
 if __name__ == "__main__":
     given = arguments(__doc__, PARTS)

@@ -127,9 +127,9 @@ def test_dry_ground_alone_can_be_taught_and_water_is_not_forgotten(valley):
     values[:, fallow] -= np.reshape([7, 10], (2, 1))
     scene = (values, PLACE, CRS)
     looked_at = gpd.GeoSeries([shapely.box(*PLACE @ (0, 0), *PLACE @ (40, 256))], crs=CRS)
-    trained = plumbmap.train(scene, looked_at[:0], model="starter", complete=looked_at, steps=70)
+    trained = plumbmap.train(scene, looked_at[:0], model="starter", complete=looked_at, steps=40)
     before, after = (best(plumbmap.predict(scene, model)) for model in ("starter", trained.model))
-    assert before[fallow].mean() > 0.6 and after[fallow].mean() < 0.25 and after[water].mean() > 0.6
+    assert before[fallow].mean() > 0.6 and after[fallow].mean() < 0.25 and after[water].mean() > 0.9
 
 
 def test_recalibrating_never_narrows_the_extents_or_drops_the_area_interval():

@@ -28,11 +28,12 @@ from plumbmap.scenes.images import open_scene
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import Saved, TrainSettings
 from plumbmap.training import dataset
-from plumbmap.training.adaptation import can_rehearse, confined
+from plumbmap.training.adaptation import confined
 from plumbmap.training.dataset import Cell, Chip
 from plumbmap.training.examples import held_out_examples
 from plumbmap.training.fit import default_steps, fit
 from plumbmap.training.labels import DEFAULT_WIDTH_PX, VectorLabels, open_labels
+from plumbmap.training.rehearsal import can_rehearse
 
 SAMPLE_PX = 96
 SQUARE_ENOUGH = 1.6

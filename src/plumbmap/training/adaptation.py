@@ -1,17 +1,17 @@
 """Training that begins from a model, and must not end with a worse one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import shapely
 import torch
-from scipy import ndimage, special
+from scipy import special
 
 from plumbmap.geometry.area import Area
 from plumbmap.models.calibration import calibrated_logit
 from plumbmap.models.model import Calibration, Description
 from plumbmap.networks.network import Network
-from plumbmap.training.crops import Batch, Crops, Patch
+from plumbmap.training.crops import Patch
 from plumbmap.training.dataset import Cell
 from plumbmap.training.held_out import iou, log_loss
 from plumbmap.training.labels import Labels, VectorLabels
@@ -19,12 +19,6 @@ from plumbmap.training.losses import LossFunction
 
 LEAST_IOU_GAIN = 0.01
 """A smaller gain on held-out ground is not worth the risk to ground that nobody labelled."""
-REHEARSED_ONE_IN = 3
-POND_SIGMA_PX = 8
-OPEN_WATER_DB = ((-25, -17), (-31, -26))
-"""The ranges of VV and of VH."""
-LOOKS = 4.4
-"""Of Sentinel-1's ground-range products."""
 
 
 def confined(labels: Labels) -> Labels:
@@ -95,32 +89,3 @@ def at_threshold(loss: LossFunction, calibration: Calibration) -> LossFunction:
     """The loss with even odds at the best estimate's threshold, for a model that keeps its calibration."""
     best = float(special.logit(calibration.best))
     return lambda logits, batch: loss(calibrated_logit(logits, calibration) - best, batch)
-
-
-def can_rehearse(description: Description) -> bool:
-    """Whether `Rehearsal` knows what the model's class looks like."""
-    return description.classes == ("water",) and description.inputs.names[0] == "vv"
-
-
-@dataclass(frozen=True)
-class Rehearsal:
-    """Crops of dry ground, into some of which open water is put, so that the model does not learn that all is dry."""
-
-    crops: Crops
-
-    def __call__(self, rng: np.random.Generator) -> Batch:
-        """Draw a batch."""
-        batch = self.crops(rng)
-        inputs = self.crops.inputs
-        size = self.crops.size
-        for image, target, weight in zip(batch.image[::REHEARSED_ONE_IN], *(x[::REHEARSED_ONE_IN] for x in batch[1:3])):
-            surface = ndimage.gaussian_filter(rng.standard_normal((size, size)), POND_SIGMA_PX)
-            wet = torch.from_numpy(surface > np.quantile(surface, rng.uniform())) & (image[inputs.valid_channel] > 0)
-            speckle = 10 * np.log10(rng.gamma(LOOKS, 1 / LOOKS, (2, int(wet.sum()))))
-            for channel, scaling, levels, noise in zip(image, inputs.scaling, OPEN_WATER_DB, speckle):
-                if channel.any():  # else it is an optional band that this crop lacks
-                    decibels = np.clip(rng.uniform(*levels) + noise, scaling.low, scaling.high)
-                    channel[wet] = torch.from_numpy((decibels - scaling.mean) / scaling.std).float()
-            target[:, wet] = 1
-            weight[:, wet] = 1
-        return batch

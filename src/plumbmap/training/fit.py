@@ -13,12 +13,13 @@ from plumbmap.networks.network import Network, choose_device
 from plumbmap.networks.sampling import Predictor
 from plumbmap.notices import warn
 from plumbmap.settings import TrainSettings
-from plumbmap.training.adaptation import Rehearsal, at_threshold, beats, draw_back, in_context, no_narrower
+from plumbmap.training.adaptation import at_threshold, beats, draw_back, in_context, no_narrower
 from plumbmap.training.cache import Cache
 from plumbmap.training.crops import Batch, Crops, Patch
 from plumbmap.training.dataset import Cell
 from plumbmap.training.held_out import calibrate, held_out_scores, histograms, iou, log_loss, platt_scaling
 from plumbmap.training.losses import Loss, LossFunction
+from plumbmap.training.rehearsal import Rehearsal
 from plumbmap.training.stopping import train_to_best
 from plumbmap.training.trainer import Trainer
 
@@ -29,6 +30,8 @@ MOST_STEPS = 10_000
 FEWEST_ADAPTING_STEPS = 150
 ADAPTING_RATE_SHARE = 0.25
 """Of the rate at which a network learns from nothing."""
+GENTLEST_RATE_SHARE = 0.08
+"""For labels that are all dry, from FEWEST_ADAPTING_STEPS on. A shorter run goes as far in larger steps."""
 FEWEST_CELLS_TO_RECALIBRATE = 9
 """A 90% interval needs as many."""
 SMALLEST_CROP_PX = 64
@@ -85,8 +88,10 @@ def fit(
         averaging_length=max(steps // AVERAGINGS, SHORTEST_AVERAGING_STEPS),
         adapting=adapting,
     )
+    is_all_dry = not any(cell.share for cell in training)
     if adapting:
-        trainer.peak_rate *= ADAPTING_RATE_SHARE
+        gentle = GENTLEST_RATE_SHARE * max(FEWEST_ADAPTING_STEPS / steps, 1)
+        trainer.peak_rate *= min(gentle, ADAPTING_RATE_SHARE) if is_all_dry else ADAPTING_RATE_SHARE
     kept_calibration = _calibration_to_keep(description, held) if adapting else None
     checked = held[:: len(held) // MOST_CHECKED_CELLS + 1]
 
@@ -94,17 +99,18 @@ def fit(
         counts = histograms(Predictor(trainer.averaged, classes, CHECK_SAMPLES), map(held_patch, checked)).sum(0)
         return log_loss(counts, kept_calibration or platt_scaling(counts))
 
-    loss: LossFunction = Loss(classes, settings.loss or "both", smooth=network.architecture.name == "compact")
+    mix = settings.loss or ("entropy" if is_all_dry else "both")
+    loss: LossFunction = Loss(classes, mix, smooth=network.architecture.name == "compact")
     if kept_calibration:
         loss = at_threshold(loss, kept_calibration)
-    batches = crops if any(cell.share for cell in training) else Rehearsal(crops)
+    batches = Rehearsal.of(crops, training, start) if start and is_all_dry else crops
     history = train_to_best(trainer, batches, loss, held_out_loss, steps, settings, checkpoint)
     summary: dict[str, object] = {"steps": trainer.steps, "history": history}
     held_patches = partial(map, held_patch, held)
     if start is None:
         model, scores = calibrated(trainer.averaged, description, held_patches, crops)
         return model, summary | {"held_out": scores}
-    if kept_calibration:
+    if kept_calibration and not is_all_dry:
         draw_back(trainer.averaged, start.network)
     model, counts = _calibrate(trainer.averaged, description, held_patches, crops, CALIBRATION_SAMPLES)
     model = _with_inherited_doubt(model, start.description, keep=kept_calibration is not None)
