@@ -117,11 +117,7 @@ def python_page() -> Blocks:
     for name in (*classes, "synthetic.Picture", "synthetic.Labelled"):
         yield from class_blocks(package()[name])
     yield "## Argument types"
-    aliases = [
-        package()["settings.Vectors"],
-        *package()["api.arguments"].type_aliases.values(),
-        package()["settings.Saved"],
-    ]
+    aliases = [*package()["api.arguments"].type_aliases.values(), package()["settings.Saved"]]
     yield table(["type", "takes"], [(f"`{each.name}`", meaning(each)) for each in aliases if each.has_docstring])
 
 
