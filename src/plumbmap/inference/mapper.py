@@ -193,7 +193,7 @@ class Mapper:
             revise = partial(context.revised, window=kept, model=self.tile_model, logits_of=logits_of)
         if aligned:
             valid = wanted.cut(valid, source)
-            return Tile(image, trim, partial(wanted.cut, outer=kept), revise, before), valid  # type: ignore[arg-type]
+            return Tile(image, trim, partial(wanted.cut, outer=kept), revise, before), valid
         onto = _resampler(grid.part(kept), part)
         return Tile(image, trim, onto, revise, before), np.isfinite(self.given.read(window)[0])
 

@@ -75,7 +75,7 @@ def _rasterised(page: Page) -> np.ndarray:
 
 
 def _units_per_mm(renderer: RendererBase) -> float:
-    return renderer.points_to_pixels(1 / MM_PER_POINT)  # type: ignore[return-value]
+    return renderer.points_to_pixels(1 / MM_PER_POINT)
 
 
 def _clip(renderer: RendererBase, box: Box | None) -> Bbox | None:
