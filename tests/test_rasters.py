@@ -266,3 +266,14 @@ def test_a_damaged_row_that_no_sample_meets_is_reported(tmp_path, valley):
     path.write_bytes(content)
     with pytest.raises(InputError, match=r"rows\.tif"):
         mapped(path, tile=100)
+
+
+def test_reads_side_by_side_may_nest_deeper_than_there_are_readers():
+    count = 2 * raster_file.REQUESTS_AT_ONCE
+
+    def row(number):
+        return raster_file.at_once(lambda col: number * count + col, range(count))
+
+    assert np.array_equal(raster_file.at_once(row, range(count)), np.arange(count**2).reshape(count, count))
+    with pytest.raises(ZeroDivisionError):
+        raster_file.at_once(lambda number: 1 / number, range(-count, count))

@@ -50,7 +50,7 @@ def _sources(item: Item, wanted: str | None, label: str) -> list[Source]:
     is_radar = any(map(_polarisations, assets)) or len(assets) == 1
     masks = [asset for asset in item.assets if _mask_name(asset) and is_radar and asset not in assets]
     mask = _source(masks[0], item, _mask_name(masks[0])) if masks else None
-    sources = [_source(asset, item, _band_name(asset, alone=len(assets) == 1)) for asset in assets]
+    sources = at_once(lambda asset: _source(asset, item, _band_name(asset, alone=len(assets) == 1)), assets)
     return [replace(source, given_mask=mask) for source in sources]
 
 

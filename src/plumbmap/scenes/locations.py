@@ -10,7 +10,7 @@ from plumbmap.addresses import file_name, in_zip, is_address, is_remote, joined,
 from plumbmap.errors import InputError
 from plumbmap.gdal import on_disk, zip_members
 from plumbmap.scenes.bands import polarisation
-from plumbmap.scenes.raster_file import Location
+from plumbmap.scenes.raster_file import Location, at_once
 from plumbmap.stac_items import RASTER_SUFFIXES
 
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -35,7 +35,7 @@ def _may_have_sidecars(name: str) -> bool:
         return True
     if "?" in name:  # beside which GDAL looks for none
         return False
-    return any(map(vsi.exists, [f"{name}.aux.xml", f"{name}.msk", f"{name.rpartition('.')[0]}.tfw"]))
+    return any(at_once(vsi.exists, [f"{name}.aux.xml", f"{name}.msk", f"{name.rpartition('.')[0]}.tfw"]))
 
 
 def product_files(container: str, wanted: str | None = None) -> list[Location]:

@@ -11,6 +11,7 @@ from plumbmap.scenes import providers
 from plumbmap.scenes.bands import is_unnamed, words
 from plumbmap.scenes.layers import Layer
 from plumbmap.scenes.plausibility import pooled
+from plumbmap.scenes.raster_file import at_once
 from plumbmap.scenes.rasters import sibling
 from plumbmap.scenes.sampling import spread
 from plumbmap.scenes.source import QualityMask, Source
@@ -26,7 +27,9 @@ def with_masks(sources: Sequence[Source], *, is_radar: bool) -> tuple[list[Sourc
     """The sources with their masks attached, less those that are only masks; and what was found, for the user."""
     if not is_radar and not any(source.of_kind("backscatter") for source in sources):
         return list(sources), []
-    attached = [replace(source, masks=_masks_beside(source)) for source in sources]
+    is_remote = any(source.file and source.file.is_remote for source in sources)
+    beside = at_once(_masks_beside, sources) if is_remote else map(_masks_beside, sources)
+    attached = [replace(source, masks=masks) for source, masks in zip(sources, beside)]
     used = {mask.source.data for source in attached for mask in source.masks}
     images = [source for source in attached if not (source.file and source.data in used)]
     apart = [source for source in images if len(source.layers) == 1 and _is_named_mask(source.layers[0])]

@@ -7,7 +7,7 @@ import math
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
@@ -40,15 +40,18 @@ STREAMS = ("PNG", "JPEG")
 
 _open_streams: deque[list[Any]] = deque()
 MOST_OPEN_STREAMS = 32
+_readers = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+"""They last, since GDAL gives each new thread its own connections, and 10 ms of work on PROJ's database."""
 
 
 def at_once[Item, Output](work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
-    """``work`` for each item, side by side."""
-    pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+    """``work`` for each item, side by side. The caller takes those that no reader has begun, so calls may nest."""
+    jobs = [(item, _readers.submit(work, item)) for item in items]
     try:
-        return list(pool.map(work, items))
+        own = {future: work(item) for item, future in jobs if future.cancel()}
+        return [own[future] if future in own else future.result() for _, future in jobs]
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([future for _, future in jobs if not future.cancel()])
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,12 @@ class RasterFile:
     @property
     def is_dear(self) -> bool:
         """Whether getting a cell again takes a request, or the decoding of much else. Such cells are kept on disk."""
-        return self.cell is not None and (self.is_remote or self.is_stream or self.block[1] > self.cell[1])
+        return self.cell is not None and (self.is_remote or self.is_stream or self._is_striped)
+
+    @property
+    def _is_striped(self) -> bool:
+        """Whether its blocks are whole rows, each of which gives many cells."""
+        return self.cell is not None and self.block[1] > self.cell[1]
 
     @property
     def is_slow(self) -> bool:
@@ -128,8 +136,8 @@ class RasterFile:
         return Shelf(on_disk=self.is_dear)
 
     @cached_property
-    def _locks(self) -> defaultdict[int | None, threading.Lock]:
-        """One for each row of cells, and under None one for the stream."""
+    def _locks(self) -> defaultdict[tuple[int, int] | None, threading.Lock]:
+        """One for each cell, by row and column, and under None one for the stream."""
         return defaultdict(threading.Lock)
 
     @cached_property
@@ -175,22 +183,23 @@ class RasterFile:
         dtype = self.dtypes[planes[0] - 1] if planes[0] > 0 else "uint8"
         values = np.empty((len(planes), *window.shape), dtype)
         rows = range(window.row // self.cell[0], math.ceil((window.row + window.height) / self.cell[0]))
+        cols = range(window.col // self.cell[1], math.ceil((window.col + window.width) / self.cell[1]))
 
-        def fill(row: int, *, wait: bool = True) -> bool:
-            lock = self._locks[row]
-            if not lock.acquire(blocking=wait):
+        def fill(row: int, *, blocking: bool = True) -> bool:
+            locks = [self._locks[row, col] for col in ([0] if self._is_striped else cols)]
+            if not blocking and any(lock.locked() for lock in locks):
                 return False
-            try:
+            with ExitStack() as held:
+                for lock in locks:  # always from the left, so that two threads cannot wait for each other
+                    held.enter_context(lock)
                 self._fill_row(fetch, planes, window, row, values)
-            finally:
-                lock.release()
             return True
 
         if self.is_remote and not self.is_stream and len(rows) > 1:
             at_once(fill, rows)
             return values
         # A row that another thread is decoding comes last, so that the two share the work.
-        for row in [row for row in rows if not fill(row, wait=False)]:
+        for row in [row for row in rows if not fill(row, blocking=False)]:
             fill(row)
         return values
 
@@ -229,7 +238,7 @@ class RasterFile:
     def _runs(self, cols: list[int]) -> list[tuple[int, int]]:
         """The first and last of each run of neighbours. Blocks of whole rows make one run, of all columns."""
         assert self.cell
-        if cols and self.block[1] > self.cell[1]:
+        if cols and self._is_striped:
             return [(0, (self.whole.width - 1) // self.cell[1])]
         runs = ([col for _, col in run] for _, run in groupby(enumerate(cols), lambda pair: pair[1] - pair[0]))
         return [(run[0], run[-1]) for run in runs]
