@@ -1,5 +1,7 @@
 """From stored radar values to decibels, leaving out what no radar measured."""
 
+import math
+
 import numpy as np
 from scipy import ndimage
 
@@ -50,8 +52,8 @@ def _linear_to_decibels(values: np.ndarray, per_decade: int) -> np.ndarray | Non
         large = values >= LEAST_POSITIVE_FILL
         found = values[large]
         values[large] = np.where(np.isin(found, COMMON_FILL) | (found > 10 ** (HIGHEST_DB / 10)), np.nan, found)
-    np.log10(values, out=values)
-    values *= per_decade
+    np.log(values, out=values)  # without AVX-512, NumPy's log10 takes three times as long
+    values *= per_decade / math.log(10)
     return below_zero
 
 
