@@ -1,6 +1,6 @@
 """Revising the network's map of water by the terrain and by earlier scenes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,6 @@ from plumbmap.grid import Window
 from plumbmap.inference import change, terrain
 from plumbmap.inference.filters import from_blocks
 from plumbmap.inference.tile import TileModel
-from plumbmap.models.calibration import any_class, calibrated_logit
 from plumbmap.scenes.scene import Scene
 
 STRIP_ROWS = 704
@@ -33,24 +32,20 @@ class Context:
         """Pixels beyond a window where the network's output is needed to revise it."""
         return change.HALO_PX if self.earlier else 0
 
-    def revised(self, logit: Tensor, window: Window, model: TileModel, logits_of: Callable[[Scene], Tensor]) -> Tensor:
+    def revised(self, logit: Tensor, window: Window, model: TileModel, earlier_logits: Sequence[Tensor]) -> Tensor:
         """From the calibrated ``logit`` of water to three bands: the logit of flood, normal water, and always dark.
 
-        Without earlier scenes there is one band, which is still of water. ``logits_of`` runs the network on a scene.
+        Without earlier scenes there is one band, which is still of water. ``earlier_logits`` are calibrated too.
         """
         cost = self._terrain_cost(window)
-        water = logit[0].cpu().numpy() - cost
         if not self.earlier:
-            return torch.from_numpy(water[None]).to(logit.device)
-        logits = [water]
-        for scene in self.earlier:
-            calibration = model.model.description.variant(len(scene.names)).calibration
-            logits.append(calibrated_logit(any_class(logits_of(scene)[0]), calibration)[0].cpu().numpy() - cost)
+            return logit - torch.from_numpy(cost).to(logit.device)
+        logits = [date[0].cpu().numpy() for date in (logit, *earlier_logits)]
         thresholds = special.logit(model.calibration.thresholds(model.settings.certainty)).tolist()
         bands = np.empty((3, *window.shape), np.float32)
         for kept, strip in _strips(window):
-            found = self._compared(strip, [strip.cut(date, window) for date in logits], thresholds)
-            for band, values in zip(bands, found):
+            water = [strip.cut(date, window) - strip.cut(cost, window) for date in logits]
+            for band, values in zip(bands, self._compared(strip, water, thresholds)):
                 kept.cut(band, window)[:] = kept.cut(values, strip)
         bands[2] *= cost < terrain.FULL_COST / 2  # ground that cannot flood is not in doubt, however dark
         return torch.from_numpy(bands).to(logit.device)
@@ -61,9 +56,8 @@ class Context:
         shared_bands = min(len(scene.names) for scene in scenes)
         dates = []
         for scene, water in zip(scenes, logits):
-            decibels = scene.read(window)[:shared_bands]
             # Levelling is for the network. Between dates it would take a wide flood for a change of gain.
-            decibels += scene.gain_db
+            decibels = scene.read(window)[:shared_bands] + scene.gain_db
             dates.append(change.Observation(decibels, np.where(np.isnan(decibels[0]), np.nan, water)))
         return change.compared(dates[0], dates[1:], thresholds)
 

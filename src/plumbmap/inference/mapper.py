@@ -8,17 +8,18 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from affine import Affine
 from torch import Tensor
 from torch.nn import functional as F
 
 from plumbmap.codes import EXCLUDED, NODATA, NORMAL
 from plumbmap.errors import InputError
-from plumbmap.grid import Grid, Window, apply
+from plumbmap.grid import Grid, Window
 from plumbmap.inference.context import Context
 from plumbmap.inference.tile import Layers, Tile, TileModel
 from plumbmap.models import familiarity
 from plumbmap.models.model import Model
-from plumbmap.models.reading import as_trained, channels, levelled, prepared
+from plumbmap.models.reading import as_trained, channels, levelled
 from plumbmap.notices import warn
 from plumbmap.scenes.sampling import around
 from plumbmap.scenes.scene import Scene
@@ -30,7 +31,7 @@ FAMILIARITY_WINDOWS = 6
 SMALLEST_TILE_PX = 16
 SAMPLED_TILE_SHRINK = 1.5
 """Tiles that take many passes are slow, and smaller ones are shared out more evenly."""
-COMPARED_TILE_SHRINK = 1.2
+COMPARED_TILE_SHRINK = 4 / 3
 """With an earlier scene a tile takes twice the memory."""
 SAMPLES_A_TILE = 16
 """A tile of full size has room for this many samples; with more, its area shrinks in proportion."""
@@ -124,7 +125,10 @@ class Mapper:
             shrinks.append(COMPARED_TILE_SHRINK)
         if settings.layers:
             shrinks.append((settings.samples / SAMPLES_A_TILE) ** 0.5)
-        return max(int(settings.tile / max(shrinks)), SMALLEST_TILE_PX)
+        largest = max(int(settings.tile / max(shrinks)), SMALLEST_TILE_PX)
+        # As many tiles, but alike, take less memory and are shared out more evenly.
+        even = max(math.ceil(side / math.ceil(side / largest)) for side in self.grid.shape)
+        return min(even + -even % network.trunk.stride, largest)
 
     def __call__(self, windows: Sequence[Window]) -> list[Layers]:
         """The layers of each window. Ground outside the area is not read."""
@@ -156,14 +160,14 @@ class Mapper:
     def _mapped(self, windows: Sequence[Window]) -> list[Layers]:
         """Windows without data never reach the network."""
         read = [self._read(window) for window in windows]
-        mapped = iter(self.tile_model([tile for tile, valid in read if valid.any()]))
+        mapped = iter(self.tile_model([tile for tile, _ in read if tile]))
         return [
-            self._masked(next(mapped), valid, window) if valid.any() else self._blank(window)
-            for window, (_, valid) in zip(windows, read)
+            self._masked(next(mapped), valid, window) if tile else self._blank(window)
+            for window, (tile, valid) in zip(windows, read)
         ]
 
-    def _read(self, window: Window) -> tuple[Tile, np.ndarray]:
-        """What the network needs for a window, and where the window has data."""
+    def _read(self, window: Window) -> tuple[Tile | None, np.ndarray]:
+        """What the network needs for a window, if it has any data; and where it has."""
         trunk = self.tile_model.model.network.trunk
         grid = self.working.grid
         part = self.grid.part(window)
@@ -174,43 +178,41 @@ class Mapper:
         context = Context(self.working, self.earlier, self.dem)
         kept = wanted.grown(context.halo).snapped(trunk.stride).overlap(whole)
         source = wanted.grown(context.halo + trunk.halo).snapped(trunk.stride).overlap(whole)
-        if self.earlier:  # whose values are compared, after the network has seen them
-            outer = source.grown(self.tile_model.model.description.inputs.halo)
-            scene, *earlier = (scene.holding(outer) for scene in (self.working, *self.earlier))
-            context = Context(scene, tuple(earlier), self.dem)
-        image, valid = self._image(context.scene, source)
         top = kept.row - source.row
         left = kept.col - source.col
         trim = (top, left, source.height - kept.height - top, source.width - kept.width - left)
-        before = self._image(context.earlier[0], source) if self.earlier and valid.any() else None
+        onto = partial(wanted.cut, outer=kept) if aligned else _resampler(grid.part(kept), part)
+        outer = source.grown(self.tile_model.model.description.inputs.halo)
 
-        def logits_of(scene: Scene) -> Tensor:
-            image, _ = before if before and scene is context.earlier[0] else self._image(scene, source)
-            return self.tile_model.predictor.logits(image, trim)
+        def tile_of(scene: Scene) -> Tile:
+            return Tile(self._image(scene, source), trim, onto)
 
+        scene = self.working.holding(outer)
+        valid = scene.has_data(wanted) if aligned else self.given.has_data(window)
+        if not valid.any():
+            return None, valid
+        if self.earlier:  # whose values are compared, after the network has seen them
+            context = Context(scene, tuple(earlier.holding(outer) for earlier in self.earlier), self.dem)
+        # They go through the network first, so that one image is in memory at a time.
+        dates = [self.tile_model.earlier(tile_of(one), one.has_data(source), len(one.names)) for one in context.earlier]
         revise = None
         if self.earlier or self.dem:
-            revise = partial(context.revised, window=kept, model=self.tile_model, logits_of=logits_of)
-        if aligned:
-            valid = wanted.cut(valid, source)
-            return Tile(image, trim, partial(wanted.cut, outer=kept), revise, before), valid
-        onto = _resampler(grid.part(kept), part)
-        return Tile(image, trim, onto, revise, before), np.isfinite(self.given.read(window)[0])
+            logits = [date.logit for date in dates]
+            revise = partial(context.revised, window=kept, model=self.tile_model, earlier_logits=logits)
+        return tile_of(scene)._replace(revise=revise, before=dates[0].backdrop if dates else None), valid
 
-    def _image(self, scene: Scene, window: Window) -> tuple[Tensor, np.ndarray]:
-        """The channels as the network takes them, made in strips that stay in the processor's cache; and validity."""
+    def _image(self, scene: Scene, window: Window) -> Tensor:
+        """The channels as the network takes them, made in strips that stay in the processor's cache."""
         inputs = self.tile_model.model.description.inputs
         dtype = self.tile_model.predictor.dtype
-        outer = window.grown(inputs.halo)
-        values = scene.read(outer)
         image = torch.empty((1, inputs.channels, *window.shape), dtype=dtype, memory_format=torch.channels_last)
         rows = STRIP_ROWS + STRIP_ROWS_PER_HALO_PX * inputs.halo
         for row in range(0, window.height, rows):
             strip = Window(window.row + row, window.col, rows, window.width).overlap(window)
-            strip_channels = prepared(values, outer, scene.names, inputs, strip)
-            for target, channel in zip(image[0, :, row : row + rows], torch.from_numpy(strip_channels).to(dtype)):
+            strip_channels = torch.from_numpy(channels(scene, inputs, strip)).to(dtype)
+            for target, channel in zip(image[0, :, row : row + rows], strip_channels):
                 target.copy_(channel)  # quicker than all channels at once
-        return image, np.isfinite(window.cut(values[0], outer))
+        return image
 
     def _blank(self, window: Window) -> Layers:
         return {name: np.full((n, *window.shape), NODATA, np.uint8) for name, n in self.tile_model.stored.items()}
@@ -232,7 +234,12 @@ class Mapper:
 
 def _resampler(source: Grid, target: Grid) -> Callable[[Tensor], Tensor]:
     """Bilinear, from a batch on one grid to another in the same CRS."""
-    centres = np.indices(target.shape)[::-1].transpose(1, 2, 0) + 0.5
-    where = apply(~source.transform @ target.transform, centres) / source.shape[::-1] * 2 - 1
-    grid = torch.from_numpy(where.astype(np.float32))[None]
+    height, width = source.shape
+    # From the target's pixels to torch's coordinates, in which the source spans -1 to 1.
+    onto = Affine(2 / width, 0, -1, 0, 2 / height, -1) @ ~source.transform @ target.transform
+    rows, cols = (np.arange(side) + 0.5 for side in target.shape)
+    where = np.empty((*target.shape, 2), np.float32)
+    np.add(onto.a * cols, onto.b * rows[:, None] + onto.c, out=where[..., 0])
+    np.add(onto.d * cols, onto.e * rows[:, None] + onto.f, out=where[..., 1])
+    grid = torch.from_numpy(where)[None]
     return lambda x: F.grid_sample(x, grid.to(x.device), padding_mode="border", align_corners=False)

@@ -19,7 +19,8 @@ from plumbmap.scenes.shelves import MEMORY_BYTES, release_memory
 from plumbmap.settings import ClusterSettings
 
 MAX_PIXELS = 10**11
-ROWS_IN_MEMORY = 2
+RIM_PX = 1024
+"""About so much wider than a tile are the blocks that it and its halo touch."""
 DISK_MARGIN = 8
 """Tiles are compressed unless the free disk holds them, uncompressed, this many times."""
 
@@ -72,8 +73,9 @@ def _sweep_px(mapper: Mapper) -> int | None:
     if any(source.file and source.file.is_dear for scene in scenes for source in scene.sources):
         return None
     size = mapper.tile_size
-    tile_bytes = size**2 * np.float32().nbytes * sum(len(scene.names) for scene in scenes)
-    return size * max(MEMORY_BYTES // (ROWS_IN_MEMORY * tile_bytes), 1)
+    pixel_bytes = np.float32().nbytes * sum(len(scene.names) for scene in scenes)
+    widest = MEMORY_BYTES // pixel_bytes // (size + RIM_PX) - RIM_PX
+    return size * max(widest // size, 1)
 
 
 def _for_workers(mapper: Mapper) -> Mapper:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -41,8 +41,16 @@ class Tile(NamedTuple):
     """Takes a batch of the network's trimmed outputs to the pixels wanted: it crops, and may resample."""
     revise: Callable[[Tensor], Tensor] | None = None
     """Takes the calibrated logit to the bands of `Context.revised`, before ``onto``."""
-    before: tuple[Tensor, np.ndarray] | None = None
-    """The first earlier scene as ``image`` is, and where that has data."""
+    before: Tensor | None = None
+    """The backdrop of the first earlier scene."""
+
+
+class Earlier(NamedTuple):
+    """What is kept of an earlier scene's tile."""
+
+    logit: Tensor
+    """Calibrated, and before ``onto``."""
+    backdrop: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,11 +101,26 @@ class TileModel:
         """Tiles of one shape pass through the network together."""
         kinds = [(tile.image.shape, tile.trim) for tile in tiles]
         found: dict[int, Layers] = {}
-        with nullcontext() if self.mixed else true_float32:
+        with self._precision():
             for kind in set(kinds):
                 alike = [i for i, own in enumerate(kinds) if own == kind]
                 found.update(zip(alike, self._together([tiles[i] for i in alike])))
         return [found[i] for i in range(len(tiles))]
+
+    def _precision(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.mixed else true_float32
+
+    @torch.inference_mode()
+    def earlier(self, tile: Tile, valid: np.ndarray, bands: int) -> Earlier:
+        """A tile of an earlier scene that has so many bands, and data where its image is ``valid``."""
+        with self._precision():
+            logits = self.predictor.logits(tile.image, tile.trim)
+        logit = calibrated_logit(any_class(logits[0]), self.model.description.variant(bands).calibration)
+        greys = self._greys(tile)
+        if not valid.all():
+            seen = tile.onto(trimmed(torch.from_numpy(valid)[None, None], tile.trim, 1).float())[0] > 0.5
+            greys.masked_fill_(~seen, NODATA)
+        return Earlier(logit, greys)
 
     @torch.inference_mode()
     def _together(self, tiles: Sequence[Tile]) -> list[Layers]:
@@ -116,25 +139,16 @@ class TileModel:
             samples = torch.cat([tile.onto(draw).logsumexp(1).sigmoid() for draw in draws])
             layers |= sample_layers(samples, self.settings)
         if self.settings.products:
-            layers["backdrop"] = self._backdrop(tile)
+            greys = self._greys(tile)
+            layers["backdrop"] = greys if tile.before is None else torch.cat([greys, tile.before])
         return {name: layer.to(torch.uint8).cpu().numpy() for name, layer in layers.items()}
 
-    def _backdrop(self, tile: Tile) -> Tensor:
-        """A band for the input, and one for the earlier scene."""
-        greys = self._greys(tile.image, tile)
-        if tile.before is None:
-            return greys
-        image, valid = tile.before
-        seen = tile.onto(trimmed(torch.from_numpy(valid)[None, None], tile.trim, 1).float())[0] > 0.5
-        return torch.cat([greys, self._greys(image, tile).masked_fill_(~seen, NODATA)])
-
-    def _greys(self, image: Tensor, tile: Tile) -> Tensor:
+    def _greys(self, tile: Tile) -> Tensor:
         """The first band that is always there."""
         inputs = self.model.description.inputs
         channel = inputs.channels_of([band for band in inputs.bands if not band.optional])[0]
-        kept = trimmed(image[:, channel, None], tile.trim, 1).float()
-        greys = tile.onto(kept)[0] * GREYS_PER_STD
-        return greys.add_(MID_GREY).clamp_(0, NODATA - 1)
+        kept = trimmed(tile.image[:, channel, None], tile.trim, 1).to(torch.float32, copy=True)
+        return tile.onto(kept)[0].mul_(GREYS_PER_STD).add_(MID_GREY).clamp_(0, NODATA - 1).byte()
 
     def _revised(self, tile: Tile, logits: Tensor) -> dict[str, Tensor]:
         """The published layers, with whatever the terrain and earlier scenes add."""
@@ -156,7 +170,8 @@ class TileModel:
         percent = logit.sigmoid().mul_(100)
         if len(logits) == 1:
             percent = percent.round_().byte()
-            return {"extent": extent, "probability": percent, "confidence": torch.where(found, percent, 100 - percent)}
+            confidence = found * percent + ~found * (100 - percent)  # several times as quick as `where`
+            return {"extent": extent, "probability": percent, "confidence": confidence}
         by_class = (percent * class_shares(logits, self.calibration)).round()
         top, winner = by_class.max(0, keepdim=True)
         return {

@@ -49,10 +49,9 @@ class TileStore:
 
     def write(self, window: Window, layers: Mapping[str, np.ndarray]) -> None:
         """Store one of `windows`, with every layer."""
-        stack = np.concatenate([layers[name] for name in self.bands])
         profile = {
             "driver": "GTiff",
-            "count": len(stack),
+            "count": sum(self.bands.values()),
             "height": window.height,
             "width": window.width,
             "dtype": "uint8",
@@ -69,8 +68,9 @@ class TileStore:
         # Through memory, because GDAL does not report a write that fails as the file is closed.
         with MemoryFile() as memory:
             with memory.open(**profile) as dataset:
-                dataset.write(stack)
-            write_whole(self.path(window), memory.read())
+                for name in self.bands:
+                    dataset.write(layers[name], list(self._indexes(name)))
+            write_whole(self.path(window), memory.getbuffer())
 
     def read(self, name: str, window: Window) -> np.ndarray:
         """Any window of a layer, as ``(band, row, col)``; NODATA off the grid."""

@@ -143,12 +143,18 @@ class Scene:
 
     def holding(self, window: Window) -> Scene:
         """The same scene with a window in memory, for work that reads within it several times and changes nothing."""
-        return replace(self, held=(window, self.read(window)))
+        values = self.read(window)
+        values.flags.writeable = False
+        return replace(self, held=(window, values))
+
+    def has_data(self, window: Window) -> np.ndarray:
+        """Which pixels of a window have values."""
+        return np.isfinite(self.read(window)[0])
 
     def read(self, window: Window) -> np.ndarray:
         """Float32 ``(band, row, col)``. A pixel that is missing in any of these bands is NaN in all."""
         if self.held and (outer := self.held[0]).overlap(window) == window:
-            return window.cut(self.held[1], outer).copy()
+            return window.cut(self.held[1], outer)
         grid = self.grid.part(window)
         values = np.empty((len(self.names), *window.shape), np.float32)
         filled: set[str] = set()

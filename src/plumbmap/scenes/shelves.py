@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import numpy as np
 
-MEMORY_BYTES = 160 * 2**20
+MEMORY_BYTES = 128 * 2**20
 DISK_BYTES = 2 * 2**30
 """Two rows of tiles across a Sentinel-1 scene and an earlier one take 1.2 GiB."""
 DISK_SHARE = 0.25
