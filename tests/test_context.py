@@ -8,12 +8,13 @@ from affine import Affine
 from click.testing import CliRunner
 from common import CRS, PLACE, best, iou, raster
 from rasterio.warp import transform_bounds
+from scipy import ndimage
 
 import plumbmap
 from plumbmap import InputError
 from plumbmap.cli import flood as flood_command
 from plumbmap.codes import DRY, EXCLUDED, NORMAL, POSSIBLE
-from plumbmap.inference import change, terrain
+from plumbmap.inference import change, filters, terrain
 
 SIDE = 128
 LAND = (-9.5, -16.0)
@@ -183,3 +184,10 @@ def test_a_dry_plain_is_never_sure_and_the_sea_is_found():
     assert mapped((speckled(0, (everywhere, SAND)) + fields, PLACE, CRS)).extent.max() < 3
     sea = mapped((speckled(0, (everywhere, (-15, -28.5))), PLACE, CRS))
     assert best(sea).mean() > 0.99 and sea.summary["gain_db"] == 0 and not sea.warnings
+
+
+@pytest.mark.parametrize("size", [1, 2, 4])
+def test_blocks_come_back_to_pixels_bilinearly(size):
+    blocks = np.random.default_rng(0).normal(size=(2, 5, 7)).astype(np.float32)
+    expected = ndimage.zoom(blocks, (1, size, size), order=1, mode="nearest", grid_mode=True)[:, :-1, :-1]
+    assert np.allclose(filters.from_blocks(blocks, expected.shape, size), expected, atol=1e-5)

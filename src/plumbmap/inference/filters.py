@@ -43,6 +43,13 @@ def block_means(values: np.ndarray) -> np.ndarray:
 
 def from_blocks(blocks: np.ndarray, shape: tuple[int, ...], size: int = BLOCK_PX) -> np.ndarray:
     """Bilinear, from `block_means` back to pixels of ``shape``."""
-    stack = torch.from_numpy(np.ascontiguousarray(blocks, np.float32)).reshape(1, -1, *blocks.shape[-2:])
-    pixels = F.interpolate(stack, scale_factor=float(size), mode="bilinear").numpy()
-    return pixels.reshape(*blocks.shape[:-2], *pixels.shape[-2:])[..., : shape[-2], : shape[-1]]
+    # Torch is quick along one axis, and takes twice as long as this for two.
+    rows = torch.from_numpy(np.ascontiguousarray(blocks, np.float32)).reshape(1, -1, blocks.shape[-1])
+    wide = F.interpolate(rows, scale_factor=float(size), mode="linear").numpy().reshape(*blocks.shape[:-1], -1)
+    steps = np.diff(wide, axis=-2, prepend=wide[..., :1, :], append=wide[..., -1:, :])
+    pixels = np.empty((*wide.shape[:-2], size * wide.shape[-2], wide.shape[-1]), np.float32)
+    for row in range(size):
+        from_middle = (row + 0.5) / size - 0.5
+        step = steps[..., :-1, :] if from_middle < 0 else steps[..., 1:, :]
+        np.add(wide, from_middle * step, out=pixels[..., row::size, :])
+    return pixels[..., : shape[-2], : shape[-1]]

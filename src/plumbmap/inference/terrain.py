@@ -3,7 +3,8 @@
 import math
 
 import numpy as np
-from scipy import ndimage
+
+from plumbmap.inference.filters import dilated
 
 GENTLE_GRADIENT = math.tan(math.radians(5))
 """Water is followed downhill until the ground is no steeper than this. Few rivers that radar can see are steeper."""
@@ -33,7 +34,8 @@ def terrain_cost(heights: np.ndarray, pixel_size: float) -> np.ndarray:
     """What to take from the logit of water. It is 0 on flats at any altitude, on valley floors, and without heights."""
     free, full = HEIGHTS_M
     above = np.fmin(height_above_drainage(_continued(heights), pixel_size), full)
-    above = ndimage.minimum_filter(above, 2 * _slack_px(pixel_size) + 1)
+    for _ in range(_slack_px(pixel_size)):
+        above = -dilated(-above)
     return np.maximum(above - free, 0) * (FULL_COST / (full - free)) * np.isfinite(heights)
 
 
@@ -61,12 +63,12 @@ def height_above_drainage(heights: np.ndarray, pixel_size: float) -> np.ndarray:
     for down, across in NEIGHBOURS:
         neighbour = padded[1 + down : 1 + down + rows, 1 + across : 1 + across + cols]
         gradient = (heights - neighbour) / (pixel_size * math.hypot(down, across))
-        step[gradient > steepest] = down * cols + across
+        step += (gradient > steepest) * (down * cols + across - step)  # quicker than assigning through a mask
         np.fmax(steepest, gradient, out=steepest)
     outlet = np.arange(heights.size, dtype=np.int32) + step.ravel()
     for _ in range(_doublings(pixel_size)):
-        outlet = outlet[outlet]
-    return heights - heights.ravel()[outlet].reshape(heights.shape)
+        outlet = outlet.take(outlet)
+    return heights - heights.take(outlet).reshape(heights.shape)
 
 
 def _doublings(pixel_size: float) -> int:
