@@ -67,6 +67,12 @@ class Window(NamedTuple):
         right = min(self.col + self.width, other.col + other.width)
         return Window(row, col, max(bottom - row, 0), max(right - col, 0))
 
+    def tiles(self, size: int) -> list[Window]:
+        """Squares that cover it, row by row, cut at its edge."""
+        rows = range(self.row, self.row + self.height, size)
+        cols = range(self.col, self.col + self.width, size)
+        return [Window(row, col, size, size).overlap(self) for row in rows for col in cols]
+
     def halves(self) -> tuple[Window, Window]:
         """Cut across its longer side."""
         if self.height >= self.width:
@@ -169,9 +175,7 @@ class Grid:
 
     def tiles(self, size: int) -> list[Window]:
         """Square windows that cover the grid, row by row, cut at its edge."""
-        rows = range(0, self.shape[0], size)
-        cols = range(0, self.shape[1], size)
-        return [Window(row, col, size, size).overlap(self.window) for row in rows for col in cols]
+        return self.window.tiles(size)
 
     def to_pixels(self, xy: np.ndarray, crs: str | None) -> np.ndarray:
         """Points in ``crs`` as (column, row)."""

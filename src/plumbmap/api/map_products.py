@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from plumbmap.errors import InputError
+from plumbmap.inference.blocks import DEFAULT_WORKERS, cores
 from plumbmap.inference.mapper import Mapper
 from plumbmap.io.tables import write_table
 from plumbmap.io.tile_store import TileStore
@@ -15,7 +16,7 @@ from plumbmap.io.vectors import write_layer
 from plumbmap.products.areas import Zones
 from plumbmap.products.exposure.assets import Assets, Exposure
 from plumbmap.products.exposure.ground import Ground
-from plumbmap.products.layers import Once, Task, publishing
+from plumbmap.products.layers import Meanwhile, Once, publishers
 from plumbmap.products.measuring import measure
 from plumbmap.products.outlines import write_lines, write_polygons
 from plumbmap.products.overview import Overview
@@ -100,9 +101,15 @@ class Outputs:
         colours = {"extent": palette.colour_table(palette.EXTENT)}
         area_error = self.mapper.tile_model.calibration.area_error
         measured = Once(partial(measure, store, self.mapper.given, self.zones, area_error))
-        polygons = partial(_write_styled_polygons, store, folder / "extent.gpkg")
-        meanwhile: list[Task] = [measured, polygons] if settings.products else []
-        with publishing(store, classes, colours, folder, meanwhile) as finish_layers:
+        first_layer, *other_layers = publishers(store, classes, colours, folder)
+        # With products this thread has work of its own, for which a core stays free.
+        with Meanwhile(max(cores() - 1, 1) if settings.products else DEFAULT_WORKERS) as meanwhile:
+            if settings.products:
+                # Loading libraries and drawing hold Python's lock. The layers do not need it, so they run beside those.
+                polygons = partial(_write_styled_polygons, store, folder / "extent.gpkg")
+                meanwhile.start(first_layer, measured, *other_layers, polygons)
+            else:
+                meanwhile.start(first_layer, *other_layers)
             if settings.trace:
                 write_lines(store, folder / "lines.gpkg")
             if not settings.products:
@@ -111,18 +118,19 @@ class Outputs:
             from plumbmap.report import mapping, stac, styles
             from plumbmap.report.sheets import kmz, printing, zone_sheets
 
+            overview = Overview.read(store, store.grid.window)
             exposure = self.assets.exposure(store) if self.assets else Exposure()
             _write_exposure(exposure, folder)
-            sheet = self._sheet(*measured(), exposure)
+            sheet = self._sheet(measured(), overview, exposure)
             write_table(folder / "areas.csv", sheet.areas)
             fonts = printing.fonts_for(sheet, record()["warnings"])
+            meanwhile.start(partial(kmz.write_kmz, sheet, store, record()["warnings"], folder / "map.kmz"))
             printing.print_maps(sheet, record()["warnings"], fonts, folder)
-            kmz.write_kmz(sheet, store, record()["warnings"], folder / "map.kmz")
             if settings.zone_sheets:
                 zone_sheets.print_zone_sheets(sheet, store, record()["warnings"], fonts, folder)
             styles.raster_styles(folder)
             mapping.write_map_report(folder, record(), sheet, store)
-            finish_layers()
+            meanwhile.finish()
             name = Path(self.mapper.given.sources[0].label).stem
             stac.write_item(folder, name, sheet.title, self.mapper.grid, sheet.acquired)
         return {"areas": sheet.areas, "exposure": exposure.rows} if exposure.rows else {"areas": sheet.areas}

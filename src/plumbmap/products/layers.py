@@ -2,16 +2,15 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Self
 
 from plumbmap import notices
 from plumbmap.errors import InputError
-from plumbmap.inference.blocks import DEFAULT_WORKERS, cores
 from plumbmap.inference.mapper import Mapper
 from plumbmap.inference.scene import fill, map_scene
 from plumbmap.io.tile_store import Colours, TileStore
@@ -50,31 +49,41 @@ class Once[Output]:
             return self._work()
 
 
-@contextmanager
-def publishing(
-    store: TileStore, classes: Sequence[str], colours: Mapping[str, Colours], folder: Path, others: Sequence[Task]
-) -> Iterator[Task]:
-    """Write the layers and run ``others`` meanwhile. What is yielded finishes them, as does the end of the block."""
+def publishers(store: TileStore, classes: Sequence[str], colours: Mapping[str, Colours], folder: Path) -> list[Task]:
+    """For each layer, the task that writes its file."""
 
     def publish(name: str) -> None:
         descriptions = classes if name == "probability" else [name]
         store.publish(name, folder / f"{name}.tif", descriptions, colours.get(name))
 
-    def finish() -> None:
-        while pending:
-            task, future = pending.pop()
-            if future.cancel():  # not begun, so this thread takes it
+    return [partial(publish, name) for name in store.bands if name != "backdrop"]
+
+
+class Meanwhile:
+    """Tasks that run in order beside the caller's own work. Leaving the context finishes them."""
+
+    def __init__(self, threads: int) -> None:
+        self._pool = ThreadPoolExecutor(threads, initializer=notices.inheritance())
+        self._pending: list[tuple[Task, Future[object]]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                self.finish()
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+
+    def start(self, *tasks: Task) -> None:
+        self._pending += [(task, self._pool.submit(task)) for task in tasks]
+
+    def finish(self) -> None:
+        """Wait for all tasks. This thread takes those that have not begun, from the last."""
+        while self._pending:
+            task, future = self._pending.pop()
+            if future.cancel():
                 task()
             else:
                 future.result()
-
-    # A caller that has other tasks has work of its own too, for which a core stays free.
-    threads = max(cores() - 1, 1) if others else DEFAULT_WORKERS
-    pool = ThreadPoolExecutor(threads, initializer=notices.inheritance())
-    tasks: list[Task] = [*others, *(partial(publish, name) for name in store.bands if name != "backdrop")]
-    pending = [(task, pool.submit(task)) for task in tasks]
-    try:
-        yield finish
-        finish()
-    finally:
-        pool.shutdown(cancel_futures=True)

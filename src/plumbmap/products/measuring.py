@@ -1,25 +1,24 @@
-"""One pass over a scene's tiles for all that the printed maps need."""
+"""The areas of a finished scene."""
 
 import numpy as np
 
 from plumbmap.io.tile_store import TileStore
 from plumbmap.products import areas
-from plumbmap.products.overview import Overview
-from plumbmap.progress import bar
 from plumbmap.runs.summaries import Row
 from plumbmap.scenes.scene import Scene
 
+PIECE_PX = 512
+"""A pixel takes 20 bytes while it is counted, and a piece of this side stays in the processor's cache."""
 
-def measure(store: TileStore, scene: Scene, zones: areas.Zones, area_error: float | None) -> tuple[list[Row], Overview]:
-    """The rows of ``areas.csv``, and the scene at the size of a page. ``area_error`` is the calibration's."""
+
+def measure(store: TileStore, scene: Scene, zones: areas.Zones, area_error: float | None) -> list[Row]:
+    """The rows of ``areas.csv``. ``area_error`` is the calibration's."""
     totals = np.zeros((len(zones.names) + 1, areas.CODES * areas.PERCENTS))
-    overview = Overview.blank(store.grid)
-    with bar("Measuring", len(store.windows)) as advance:
-        for window in store.windows:
-            extent = store.read("extent", window)[0]
-            overview.paste(window, store.read("backdrop", window)[0], extent, store.read("confidence", window)[0])
-            percent = store.read("probability", window).sum(0, dtype=np.int16)
-            for zone, found in areas.tally(extent, percent, scene, window, zones).items():
+    for tile in store.windows:
+        extent = store.read("extent", tile)[0]
+        probability = store.read("probability", tile)
+        for piece in tile.tiles(PIECE_PX):
+            percent = piece.cut(probability, tile).sum(0, dtype=np.int16)
+            for zone, found in areas.tally(piece.cut(extent, tile), percent, scene, piece, zones).items():
                 totals[zone] += found
-            advance()
-    return areas.table(totals, scene, zones, area_error), overview
+    return areas.table(totals, scene, zones, area_error)

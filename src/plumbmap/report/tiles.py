@@ -4,7 +4,7 @@ import heapq
 import io
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ from plumbmap.report.palette import percentiles, stretched
 from plumbmap.report.render import deflated, encoded_url
 
 TILE_PX = 512
-BLOCK_TILES = 3
-"""Tiles to a side of what is read at once: as large as the store's own tiles usually are."""
+BLOCK_PX = 3 * TILE_PX
+"""The side of what is read at once: as large as the store's own tiles usually are."""
 MOST_BYTES = 12_000_000
 """For extents, features and images together. Mail adds a third, and most servers take 20 to 25 MB."""
 MOST_CLASS_BYTES = 10_500_000
@@ -52,10 +52,10 @@ def class_tiles(store: TileStore, overview: Overview) -> tuple[dict[str, Any], d
     kept: list[tuple[float, Window, Tile]] = []
     wet_pixels = {}
     size = 0
-    for block, windows in _blocks(store):
+    for block in store.grid.tiles(BLOCK_PX):
         extent = store.read("extent", block)[0]
         confidence = store.read("confidence", block)[0]
-        for window in windows:
+        for window in block.tiles(TILE_PX):
             codes = window.cut(extent, block)
             wet = int(np.count_nonzero((codes > DRY) & (codes < NORMAL)))
             if codes.min() != NODATA:
@@ -121,7 +121,7 @@ def _greys(backdrop: np.ndarray) -> list[int]:
 def _whole_pictures(store: TileStore, greys: list[int], shrink: int) -> list[Tile]:
     height, width = (math.ceil(side / shrink) for side in store.grid.shape)
     images = [Image.new("L", (width, height)) for _ in range(store.bands["backdrop"])]
-    for block, _ in _blocks(store):
+    for block in store.grid.tiles(BLOCK_PX):
         for image, values in zip(images, store.read("backdrop", block)):
             part = Image.fromarray(values).point(greys).reduce(shrink)
             image.paste(part, (block.col // shrink, block.row // shrink))
@@ -133,13 +133,6 @@ def _picture(image: Image.Image, window: Window, shrink: int) -> Tile:
     image.save(buffer, "jpeg", quality=JPEG_QUALITY)
     covered = Window(window.row, window.col, image.height * shrink, image.width * shrink)
     return {"box": _box(covered), "shrink": shrink, "url": encoded_url(buffer.getvalue(), "image/jpeg")}
-
-
-def _blocks(store: TileStore) -> Iterator[tuple[Window, list[Window]]]:
-    """Windows to read, each with its tiles."""
-    for block in store.grid.tiles(BLOCK_TILES * TILE_PX):
-        tiles = store.grid.part(block).tiles(TILE_PX)
-        yield block, [Window(block.row + tile.row, block.col + tile.col, *tile.shape) for tile in tiles]
 
 
 def _box(window: Window) -> list[int]:
