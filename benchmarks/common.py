@@ -40,6 +40,11 @@ def timed(*words, source=None):
     return {name: round(value, 2) for name, value in cost.items()}
 
 
+def best_of(runs):
+    """The least times of several results of `timed`, and the most memory."""
+    return {key: (max if key == "gib" else min)(run[key] for run in runs) for key in runs[0]}
+
+
 def flags(options):
     return [f"--{option.replace('_', '-')}={value}" for option, value in options.items()]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import rasterio
 from affine import Affine
-from common import timed
+from common import best_of, timed
 
 from plumbmap import synthetic
 
@@ -38,8 +38,7 @@ def arguments(description, parts=()):
 
 def cost(given, *words, source=None):
     """The least seconds, CPU seconds and peak GiB of a command, from the release in ``source`` if there is one."""
-    runs = [timed("-m", "plumbmap", *words, "--overwrite", source=source) for _ in range(given.repeats)]
-    return {key: round((max if key == "gib" else min)(run[key] for run in runs), 2) for key in runs[0]}
+    return best_of([timed("-m", "plumbmap", *words, "--overwrite", source=source) for _ in range(given.repeats)])
 
 
 @cache

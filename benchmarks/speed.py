@@ -10,7 +10,7 @@ import time
 import numpy as np
 import rasterio
 import torch
-from common import arguments, case, chips, flags, show, timed
+from common import arguments, best_of, case, chips, flags, show, timed
 
 import plumbmap
 from plumbmap import synthetic
@@ -97,10 +97,8 @@ def of_kind(path, **changes):
 
 
 def command(given, name, *words, repeats=3):
-    """The best time of several runs, and the most memory."""
     out = ("-o", given.out / name, "--overwrite") * (name != "inspect")
-    runs = [timed("-m", "plumbmap", name, *words, *out) for _ in range(repeats)]
-    return {"seconds": min(run["seconds"] for run in runs), "gib": max(run["gib"] for run in runs)}
+    return best_of([timed("-m", "plumbmap", name, *words, *out) for _ in range(repeats)])
 
 
 def both_ways(given, name, *paths, repeats=3, **options):
@@ -116,7 +114,7 @@ def mapped(given, scene, repeats=3):
         both_ways(given, name, scene, model="starter", repeats=repeats)
 
 
-def scenes(given):
+def bare(given):
     network = Model.load(STARTER).network
     reference = Network(network.architecture.model_copy(update={"widths": widths_of("compact", 4)}))
     show("seconds per Mpx", {
@@ -124,8 +122,11 @@ def scenes(given):
         "bare, 4 levels": seconds_per_mpx(reference),
         "bayesian-torch, 32 samples": 32 * seconds_per_mpx(peer(network)),
     })  # fmt: skip
-    for side in (10_000, 3163, 512):
-        mapped(given, mosaic(given, side, side))
+
+
+def scenes(given):
+    for side, repeats in ((10_000, 1), (512, 3)):
+        mapped(given, mosaic(given, side, side), repeats)
 
 
 def whole(given):
@@ -201,7 +202,7 @@ def sparse(given):
         show(path.name, command(given, "refine", path, given.out / "labels.gpkg", "--steps=40", "--rounds=3"))
 
 
-PARTS = {part.__name__: part for part in (scenes, whole, others, bayes, epoch, sparse)}
+PARTS = {part.__name__: part for part in (bare, scenes, whole, others, bayes, epoch, sparse)}
 
 if __name__ == "__main__":
     given = arguments(__doc__, PARTS)
