@@ -14,7 +14,7 @@ import plumbmap
 from plumbmap import InputError
 from plumbmap.cli import flood as flood_command
 from plumbmap.codes import DRY, EXCLUDED, NORMAL, POSSIBLE
-from plumbmap.inference import change, filters, terrain
+from plumbmap.inference import change, context, filters, terrain
 
 SIDE = 128
 LAND = (-9.5, -16.0)
@@ -191,3 +191,12 @@ def test_blocks_come_back_to_pixels_bilinearly(size):
     blocks = np.random.default_rng(0).normal(size=(2, 5, 7)).astype(np.float32)
     expected = ndimage.zoom(blocks, (1, size, size), order=1, mode="nearest", grid_mode=True)[:, :-1, :-1]
     assert np.allclose(filters.from_blocks(blocks, expected.shape, size), expected, atol=1e-5)
+
+
+def test_strips_leave_no_trace(monkeypatch):
+    now = np.tile(speckled(0, (RIVER, WATER), (FLOOD, WATER)), (1, 4, 1))
+    before = np.tile(speckled(1, (RIVER, WATER)), (1, 4, 1))
+    whole = mapped((now, PLACE, CRS), before=(before, PLACE, CRS))
+    monkeypatch.setattr(context, "STRIP_ROWS", 300)
+    in_strips = mapped((now, PLACE, CRS), before=(before, PLACE, CRS))
+    assert best(whole).any() and np.mean(in_strips.probability != whole.probability) < 1e-4

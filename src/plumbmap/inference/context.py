@@ -1,7 +1,9 @@
 """Revising the network's map of water by the terrain and by earlier scenes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -11,12 +13,12 @@ from torch import Tensor
 
 from plumbmap.grid import Window
 from plumbmap.inference import change, terrain
-from plumbmap.inference.filters import from_blocks
+from plumbmap.inference.filters import BLOCK_PX, from_blocks
 from plumbmap.inference.tile import TileModel
 from plumbmap.scenes.scene import Scene
 
-STRIP_ROWS = 704
-"""Dates are compared on so many rows at a time, halo included, since that takes some thirty arrays."""
+STRIP_ROWS = 576
+"""Dates are compared on at most so many rows at a time, halo included, since that takes some thirty arrays."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +78,12 @@ class Context:
 
 
 def _strips(window: Window) -> Iterator[tuple[Window, Window]]:
-    """The rows that each strip settles, and the strip with its halo."""
-    top = window.row
-    bottom = window.row + window.height
-    while top < bottom:
-        start = max(top - change.HALO_PX, window.row)
-        end = min(start + STRIP_ROWS, bottom)
-        settled = end if end == bottom else end - change.HALO_PX
-        yield window._replace(row=top, height=settled - top), window._replace(row=start, height=end - start)
-        top = settled
+    """The rows that each strip settles, and the strip with its halo. They are alike in height, and start on a block."""
+    halo = change.HALO_PX
+    # The first strip and the last have a halo on one side only.
+    inner_blocks = math.ceil((window.height - 2 * halo) / BLOCK_PX)
+    count = math.ceil(inner_blocks * BLOCK_PX / (STRIP_ROWS - 2 * halo))
+    cuts = [halo + inner_blocks * number // count * BLOCK_PX for number in range(1, count)]
+    for top, bottom in pairwise([0, *cuts, window.height]):
+        settled = window._replace(row=window.row + top, height=bottom - top)
+        yield settled, settled.grown(halo).overlap(window)
