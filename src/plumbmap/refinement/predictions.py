@@ -2,23 +2,29 @@
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy import ndimage
+from torch import Tensor
 
 from plumbmap.grid import Window
-from plumbmap.inference.blocks import run_blocks
+from plumbmap.inference.blocks import cores, run_blocks
 from plumbmap.networks.network import class_log_probabilities, mixed_precision
 from plumbmap.networks.sampling import Predictor
 from plumbmap.refinement.corridor import NO_FOLD, Block, Corridor, Reader, pixels_of
 from plumbmap.settings import ClusterSettings
 
+type Turn = tuple[tuple[int, ...], bool]
+"""Axes to flip, and whether to transpose."""
+
 KEPT_PIXELS = 30_000_000
-TURNS = [((), False), ((2, 3), False), ((2,), True), ((3,), True)]
-"""Axes to flip, and whether to transpose: none, a half turn, and the two quarter turns."""
+TURNS: list[Turn] = [((), False), ((2, 3), False), ((2,), True), ((3,), True)]
+"""None, a half turn, and the two quarter turns."""
 
 
 class Logits(NamedTuple):
@@ -61,16 +67,40 @@ class BlockPredictor:
             logits[:, ~ndimage.minimum_filter(valid, 3)] = np.nan
         return Logits(request.window, logits[:classes], logits[classes:] if len(logits) > classes else None)
 
-    @torch.inference_mode()
     def outputs(self, predictor: Predictor, image: np.ndarray) -> np.ndarray:
         """Averaging a view with its half turn cancels any lean that the network has to one side."""
         x = torch.from_numpy(image).float()[None].to(predictor.device)
-        total = torch.zeros(())
-        for flip, transpose in TURNS[: self.turns]:
-            with mixed_precision(predictor.device, predictor.mixed):
-                turned = predictor.mean(x.flip(flip).mT if transpose else x.flip(flip)).float()
-            total = total + (turned.mT if transpose else turned).flip(flip).cpu()
-        return (total[0] / self.turns).numpy()
+        views = _on_one_thread_each(partial(_view, predictor, x), TURNS[: self.turns])
+        return np.mean(views, axis=0)[0]
+
+
+@torch.inference_mode()
+def _view(predictor: Predictor, x: Tensor, turn: Turn) -> np.ndarray:
+    """The outputs for the turned image, turned back."""
+    flip, transpose = turn
+    with mixed_precision(predictor.device, predictor.mixed):
+        turned = predictor.mean(x.flip(flip).mT if transpose else x.flip(flip)).float()
+    return (turned.mT if transpose else turned).flip(flip).cpu().numpy()
+
+
+def _on_one_thread_each(view: Callable[[Turn], np.ndarray], turns: Sequence[Turn]) -> list[np.ndarray]:
+    """Torch rounds a convolution differently on several threads, and the result must not depend on the workers.
+
+    So the caller's cores are shared among the views, and not within one.
+    """
+    available = cores()
+    if available == 1:
+        return list(map(view, turns))
+
+    def start_thread() -> None:
+        cores()  # torch sets a thread up on its first use, which would undo the next line
+        torch.set_num_threads(1)
+
+    try:
+        with ThreadPoolExecutor(available, initializer=start_thread) as pool:
+            return list(pool.map(view, turns))
+    finally:
+        torch.set_num_threads(available)
 
 
 @dataclass(frozen=True, eq=False)
