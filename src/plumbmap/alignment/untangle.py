@@ -1,11 +1,14 @@
 """Keeping moved paths from looping or crossing where they did not before."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 import shapely
 from scipy.spatial import cKDTree
 
 from plumbmap.alignment.layout import Layout, smoothstep
-from plumbmap.alignment.paths import Paths
+from plumbmap.alignment.paths import SEGMENTS_AT_ONCE, Paths
 
 FIRST_RADIUS_PX = 8
 WIDENING = 1.4
@@ -48,15 +51,24 @@ class Crossings:
 
     def _all(self, xy: np.ndarray) -> np.ndarray:
         """Pairs of segments that meet without sharing a node."""
-        segments = self.segments
         node = self.paths.node
-        lines = self.paths.segment_lines(xy, segments)
-        a, b = shapely.STRtree(lines).query(lines)
-        apart = a < b
-        for i, j in np.ndindex(2, 2):
-            apart &= node[segments[a] + i] != node[segments[b] + j]
-        pairs = np.stack([a, b], axis=1)[apart]
-        return segments[pairs[shapely.intersects(lines[pairs[:, 0]], lines[pairs[:, 1]])]]
+        found = []
+        for segments in self._in_strips(xy):
+            lines = self.paths.segment_lines(xy, segments)
+            a, b = shapely.STRtree(lines).query(lines)
+            apart = a < b
+            for i, j in np.ndindex(2, 2):
+                apart &= node[segments[a] + i] != node[segments[b] + j]
+            pairs = np.stack([a, b], axis=1)[apart]
+            found.append(segments[pairs[shapely.intersects(lines[pairs[:, 0]], lines[pairs[:, 1]])]])
+        return np.unique(np.concatenate(found), axis=0)
+
+    def _in_strips(self, xy: np.ndarray) -> Iterator[np.ndarray]:
+        """The segments that reach into each strip of the plane. As Shapely's objects, all would take much memory."""
+        west, east = np.sort([xy[self.segments, 0], xy[self.segments + 1, 0]], axis=0)
+        cuts = np.sort(west)[SEGMENTS_AT_ONCE::SEGMENTS_AT_ONCE]
+        for low, high in pairwise([-np.inf, *cuts, np.inf]):
+            yield self.segments[(east >= low) & (west < high)]
 
     def _path_pairs(self, pairs: np.ndarray) -> np.ndarray:
         return self.paths.path[pairs[:, 0]] * len(self.paths.part) + self.paths.path[pairs[:, 1]]

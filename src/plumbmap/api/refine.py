@@ -31,6 +31,7 @@ from plumbmap.progress import log
 from plumbmap.refinement import measure
 from plumbmap.refinement.features import make_plan
 from plumbmap.refinement.fields import without_our_fields
+from plumbmap.refinement.methods.method import unwatched
 from plumbmap.refinement.outcome import Outcome
 from plumbmap.refinement.plan import Plan
 from plumbmap.refinement.streams.method import FLOW
@@ -110,7 +111,7 @@ def refine(
             plan.pixel_size, unit, chosen.max_shift, unit, len(plan.layout.stations),
         )  # fmt: skip
         with run.timed("rounds"):
-            estimate = method.run(partial(_show, plan, watch))
+            estimate = method.run(partial(_show, plan, watch) if watch else unwatched)
         if not method.learnt:
             warn(
                 "The run learnt nothing: %s. They stay where they were, with wide bands. Check that the image shows "
@@ -152,9 +153,8 @@ def refine(
         return RefineResult(*run.finish(chosen, summary))
 
 
-def _show(plan: Plan, watch: Callable[[np.ndarray], None] | None, estimate: Estimate) -> None:
-    if watch:
-        watch(Outcome.of(plan, estimate).shapes)
+def _show(plan: Plan, watch: Callable[[np.ndarray], None], estimate: Estimate) -> None:
+    watch(Outcome.of(plan, estimate).shapes)
 
 
 def _half_widths(plan: Plan, estimate: Estimate, learnt: bool) -> tuple[np.ndarray, np.ndarray | None]:

@@ -17,7 +17,10 @@ MAPPED_FROM_BYTES = 12 * 2**20
 """A tile's largest arrays stay out of the heap, which they would fragment."""
 KEPT_FREE_BYTES = 192 * 2**20
 """The memory of the others is used again, rather than handed back after each tile."""
-ONE_HEAP = ("flood", "predict")
+REFINE_MAPPED_FROM_BYTES = 2 * 2**20
+REFINE_KEPT_FREE_BYTES = 32 * 2**20
+"""Its arrays are of ever new sizes, so that less of their memory could be used again."""
+ONE_HEAP = ("flood", "predict", "refine")
 """Commands whose threads make few, large arrays. With a heap each, what one has freed would be of no use to another."""
 
 
@@ -26,8 +29,8 @@ def tuned(name: str, callback: Callable[..., None], /, **given: Any) -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks Linux for huge pages, and meets fewer faults
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, MAPPED_FROM_BYTES)
-        mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES)
+        mallopt(M_MMAP_THRESHOLD, REFINE_MAPPED_FROM_BYTES if name == "refine" else MAPPED_FROM_BYTES)
+        mallopt(M_TRIM_THRESHOLD, REFINE_KEPT_FREE_BYTES if name == "refine" else KEPT_FREE_BYTES)
         if name in ONE_HEAP:
             mallopt(M_ARENA_MAX, 1)
     # The collector would spend a second searching the libraries' objects, which live until the end.

@@ -7,6 +7,7 @@ put the labels, or from networks that know only the labels.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,10 +25,11 @@ from plumbmap.progress import bar
 from plumbmap.refinement import skill
 from plumbmap.refinement.corridor import NO_FOLD, Block
 from plumbmap.refinement.evidence import Sight
-from plumbmap.refinement.methods.method import SETTLED_PX, Method, Round, Watcher
+from plumbmap.refinement.methods.method import SETTLED_PX, Method, Round, Watcher, unwatched
 from plumbmap.refinement.predictions import Predictions
 from plumbmap.refinement.recognition import Fit, contrast_of, gain
 from plumbmap.refinement.regional import RegionFitter, Viewer, by_region
+from plumbmap.runs.memory import release_freed_memory
 from plumbmap.training.losses import Loss
 from plumbmap.training.trainer import Trainer, cosine
 
@@ -41,6 +43,14 @@ ADAPTING_ROUNDS = 4
 FEWEST_ADAPTING_ROUNDS = 2
 ANNEALED = 0.75
 """How far down the learning rate's schedule the rounds go. The saved model does the rest."""
+
+
+class Studied(NamedTuple):
+    """What the rounds leave. It holds none of their evidence, whose memory can then go."""
+
+    best: Fitted
+    fitter: RegionFitter | None
+    """For the rest of the layer, if they saw only a sample."""
 
 
 class FieldMethod(Method):
@@ -59,47 +69,55 @@ class FieldMethod(Method):
     def run(self, watch: Watcher) -> Estimate:
         self.watch = watch
         with on_threads(cores()):
-            return self._with_model() if self.given else self._from_labels()
+            studied = self._with_model() if self.given else self._from_labels()
+            return self._finished(studied) if studied else State.initial(self.layout).estimate
 
-    def _with_model(self) -> Estimate:
+    def _with_model(self) -> Studied | None:
         assert self.given
         look = self.given.look
         self.learnt = look.recognised
         if not self.learnt:
             self.record(Round(looked=False), look.initial.estimate, look.initial.estimate)
-            return State.initial(self.layout).estimate
+            return None
         fit, *others = look.fits
         self._done(Round(), look.initial, fit[0])
         for _ in range(min(LOOKS, self.settings.rounds) - 1):
             fit = self._looked(fit[0], Sight(look.predictions), Round(), fit[1])
         rivals = [state.estimate for state, _ in others]
+        starts = look.pieces.shifts()
         if self.given.adapt:
-            fits = self._trained(replace(fit[0], nuisance=OWN_GROUND), min(ADAPTING_ROUNDS, self.settings.rounds), fit)
-            if gain(fit, fits[-1]) > 0:
+            if not len(fit[0].observers.free):  # only lines are looked for with both
+                look.forget()
+                self.given.predictions.forget()
+            total = min(ADAPTING_ROUNDS, self.settings.rounds)
+            adapted, estimates = self._trained(replace(fit[0], nuisance=OWN_GROUND), total, fit)
+            if adapted and gain(fit, adapted) > 0:
                 self.knowledge = f"{self.knowledge}, adapted to this job"
-                return self._finished(fits[-1], [fits[0][0].estimate])
+                return self._settled(adapted, estimates[:1])
             self.trainers = ()
-        return self._finished(fit, rivals, look.pieces.shifts())
+        return self._settled(fit, rivals, starts)
 
-    def _from_labels(self) -> Estimate:
+    def _from_labels(self) -> Studied | None:
         state = State.initial(self.sample.excerpt.layout if self.sample else self.layout)
         self.learnt = False
-        fits = self._trained(state, self.settings.rounds)
-        if not fits:
-            return State.initial(self.layout).estimate
-        earlier = [state.estimate for state, _ in fits[:-1] or fits]
-        return self._finished(fits[-1], earlier[:1], bias_px=learnt_bias(fits[-1][0], earlier))
+        fit, estimates = self._trained(state, self.settings.rounds)
+        if not fit:
+            return None
+        earlier = estimates[:-1] or estimates
+        return self._settled(fit, earlier[:1], bias_px=learnt_bias(fit[0], earlier))
 
-    def _trained(self, state: State, total: int, packaged: Fit | None = None) -> list[Fit]:
-        """Teach two networks and fit the labels to what they see, up to ``total`` times; the last three fits.
+    def _trained(self, state: State, total: int, packaged: Fit | None = None) -> tuple[Fit | None, list[Estimate]]:
+        """Teach two networks and fit the labels to what they see, up to ``total`` times.
 
-        ``packaged`` is the fit that they are to improve on, if there is one.
+        Returns the last fit, and the last three estimates. ``packaged`` is the fit that they are to improve on.
         """
         learner = self.learner
         self.trainers = tuple(learner.trainer(blocks, fold, 0) for fold, blocks in enumerate(self.folds))
-        fits: list[Fit] = []
+        fit = None
+        estimates: list[Estimate] = []
         with bar("Rounds", total) as advance:
             for number in range(total):
+                release_freed_memory()
                 this = Round()
                 with this.timed("soft_labels"):
                     data = learner.training_set(state.estimate, self.layout.roles.half_width)
@@ -110,21 +128,23 @@ class FieldMethod(Method):
                 if not self.learnt:
                     self.skill = skill.measure(Predictions.over(learner.corridor, predictors), data.patches)
                     self.learnt = this.looked = self.skill.shown
+                del data
                 if self.learnt:
                     # The quarter turns are worth their time only once the lines are nearly in place.
                     turns = 4 if number >= min(FEWEST_ROUNDS, total) - 1 else 2
                     predictions = Predictions.over(learner.corridor, predictors, self._trim, turns)
                     sight = Sight(predictions, self.given.predictions if self.given else None)
-                    fits = [*fits[-2:], self._looked(state, sight, this)]
-                    state = fits[-1][0]
+                    fit = self._looked(state, sight, this)
+                    state = fit[0]
+                    estimates = [*estimates[-2:], state.estimate]
                 else:
                     self._done(this, state, state)
                 advance()
                 if self.settled(FEWEST_ROUNDS) or (not self.learnt and number + 1 >= TRIES):
                     break
-                if packaged and _adapted_enough(packaged, fits):
+                if packaged and fit and _adapted_enough(packaged, fit, estimates):
                     break
-        return fits
+        return fit, estimates
 
     def _looked(self, state: State, sight: Sight, this: Round, known: Evidence | None = None) -> Fit:
         with this.timed("evidence"):
@@ -137,22 +157,18 @@ class FieldMethod(Method):
     def _done(self, this: Round, before: State, after: State) -> None:
         self.record(this, before.estimate, after.estimate)
         self.last_round = this
-        self.watch(self.sample.excerpt.within(self.layout, after.estimate) if self.sample else after.estimate)
+        if self.watch is not unwatched:
+            self.watch(self.sample.excerpt.within(self.layout, after.estimate) if self.sample else after.estimate)
 
-    def _finished(
+    def _settled(
         self, fit: Fit, rivals: list[Estimate], starts: Sequence[np.ndarray] = (), bias_px: float = 0
-    ) -> Estimate:
+    ) -> Studied:
         with self.last_round.timed("posterior"):
             best, self.band_terms = fitted(*fit, rivals, starts, bias_px=bias_px)
-            if self.sample:
-                best = self._everywhere(self.sample.excerpt, fit, best, bias_px)
-            estimate, self.correction, left_out = finished(best, shift_only=self.settings.shape == "shift")
-        if not self.sample:
-            self.band_terms["left_out"] = left_out
-        return estimate
+        return Studied(best, self._fitter(fit, best, bias_px) if self.sample else None)
 
-    def _everywhere(self, sample: Excerpt, fit: Fit, best: Fitted, bias_px: float) -> Fitted:
-        """From the sample's last round and its best fit to the fit of the whole layer."""
+    def _fitter(self, fit: Fit, best: Fitted, bias_px: float) -> RegionFitter:
+        """From the sample's last round and its best fit."""
         learner = self.learner
         state, evidence = fit
         viewers = []
@@ -161,16 +177,32 @@ class FieldMethod(Method):
             viewers.append(Viewer(learner.corridor.reader, predictors))
         if self.given:
             viewers.append(Viewer(self.given.predictions.reader, self.given.predictions.predictors))
+        _, clarity = clarity_of(state.observers.layout, evidence)
+        precedent = Precedent(best.estimate.layer_shift, clarity, best.correction)
+        return RegionFitter(
+            viewers, state.kernel, state.profile_model, state.nuisance, precedent, bias_px, contrast_of(*fit)
+        )
+
+    def _finished(self, studied: Studied) -> Estimate:
+        best, fitter = studied
+        with self.last_round.timed("posterior"):
+            if self.sample and fitter:
+                best = self._everywhere(self.sample.excerpt, best, fitter)
+            estimate, self.correction, left_out = finished(best, shift_only=self.settings.shape == "shift")
+        if not self.sample:
+            self.band_terms["left_out"] = left_out
+        return estimate
+
+    def _everywhere(self, sample: Excerpt, best: Fitted, fitter: RegionFitter) -> Fitted:
+        """From the sample's best fit to the fit of the whole layer."""
+        learner = self.learner
+        if self.given:
+            self.given.look.forget()
             self.given.predictions.forget()
         learner.corridor.forget_image()
         folds = np.full(len(self.layout.stations), NO_FOLD, np.int8)
         for block in learner.corridor.taught:
             folds[sample.stations[block.stations]] = block.fold
-        _, clarity = clarity_of(sample.layout, evidence)
-        precedent = Precedent(best.estimate.layer_shift, clarity, best.correction)
-        fitter = RegionFitter(
-            viewers, state.kernel, state.profile_model, state.nuisance, precedent, bias_px, contrast_of(*fit)
-        )
         return by_region(self.layout, best, fitter, folds, learner.checkpoints, self.settings)
 
     def _studied(self, estimate: Estimate) -> Estimate:
@@ -198,6 +230,7 @@ class FieldMethod(Method):
         learner = self.learner
         if self.given and not self.trainers:
             return self.given.model, {}
+        release_freed_memory()
         data = learner.training_set(self._studied(estimate), half_width)
         trainer = self.trainers[0]  # it has not seen the held-out blocks
         if self.learnt:
@@ -205,8 +238,8 @@ class FieldMethod(Method):
         return learner.model(trainer.averaged, data)
 
 
-def _adapted_enough(packaged: Fit, fits: list[Fit]) -> bool:
+def _adapted_enough(packaged: Fit, fit: Fit, estimates: list[Estimate]) -> bool:
     """Whether the lines have come to rest, or ground that the networks never saw shows the packaged model better."""
-    if len(fits) < FEWEST_ADAPTING_ROUNDS:
+    if len(estimates) < FEWEST_ADAPTING_ROUNDS:
         return False
-    return fits[-1][0].estimate.movement_from(fits[-2][0].estimate) < SETTLED_PX or gain(packaged, fits[-1]) < 0
+    return estimates[-1].movement_from(estimates[-2]) < SETTLED_PX or gain(packaged, fit) < 0

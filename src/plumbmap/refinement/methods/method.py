@@ -34,6 +34,10 @@ KNOWLEDGE = {
 Watcher = Callable[[Estimate], None]
 
 
+def unwatched(estimate: Estimate) -> None:
+    """The `Watcher` for which a method need prepare nothing."""
+
+
 @dataclass
 class Round:
     """The record of one round."""
