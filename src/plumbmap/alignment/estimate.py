@@ -47,7 +47,7 @@ class Estimate:
     @cached_property
     def offset(self) -> np.ndarray:
         """How far each station has moved across its line."""
-        return (self.station_shift * self.normals).sum(1)
+        return self.layout.stations.across(self.shift, self.xy)
 
     def movement_from(self, other: Estimate) -> float:
         """Mean distance, across the line, between two estimates."""

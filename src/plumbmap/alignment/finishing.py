@@ -83,7 +83,7 @@ def finished(fit: Fitted, *, shift_only: bool) -> Finished:
     best = fit.estimate
     right = is_right(best, fit.tolerance_px)
     shaped = _shifted(best, right) if shift_only else _shaped(fit, right)
-    left_out = (best.layout.stations.positions(shaped.shift - best.shift) * best.normals).sum(1) ** 2
+    left_out = best.layout.stations.across(shaped.shift - best.shift, best.xy) ** 2
     sigma = np.where(best.layout.trusted, 0, np.sqrt(best.sigma**2 + left_out))
     if right:
         shaped = replace(shaped, layer_shift=np.zeros(2))

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import shapely
 
+from plumbmap.alignment.groups import bounds_by
 from plumbmap.alignment.layout import Layout
 from plumbmap.geometry.links import components
 from plumbmap.geometry.shapes import valid
@@ -73,18 +74,26 @@ class Bodies:
         mass[self.of_vertex[yields]] = np.where(layout.follows[layout.paths.path], 1e-9, 1)[yields]
         return mass
 
-    @cached_property
-    def given(self) -> np.ndarray:
-        return self._polygons(self.layout.paths.xy)
-
-    def _polygons(self, xy: np.ndarray) -> np.ndarray:
+    def _polygons(self, xy: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """None for the polygons that are not ``wanted``."""
         paths = self.layout.paths
-        return valid(paths.parts(xy)[paths.part_dimension == 2])
+        parts = np.flatnonzero(paths.part_dimension == 2)
+        own = np.isin(paths.part, parts[wanted])[paths.path]
+        return valid(paths.only(own).parts(xy[own])[parts])
+
+    def _crowded(self, xy: np.ndarray) -> np.ndarray:
+        """The polygons whose bounding box meets another's."""
+        paths = self.layout.paths
+        low, high = bounds_by(xy, paths.part[paths.path], len(paths.part_row))
+        diagonals = shapely.linestrings(np.stack([low, high], axis=1)[paths.part_dimension == 2])
+        return np.bincount(shapely.STRtree(diagonals).query(diagonals)[0]) > 1
 
     def overlapping(self, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The moved polygons, and the pairs of them that newly overlap and could part."""
-        shapes = self._polygons(self.layout.paths.xy + shift)
-        pairs = new_overlaps(self.given, shapes)
+        """The moved polygons that are near others, and the pairs of them that newly overlap and could part."""
+        given = self.layout.paths.xy
+        crowded = self._crowded(given + shift)
+        shapes = self._polygons(given + shift, crowded)
+        pairs = new_overlaps(self._polygons(given, crowded), shapes)
         a, b = self.of_polygon[pairs]
         return shapes, pairs[:, (a != b) & (np.minimum(self.mass[a], self.mass[b]) <= 1)]
 

@@ -9,16 +9,22 @@ from scipy.spatial import cKDTree
 
 from plumbmap.geometry.links import components
 from plumbmap.geometry.measures import with_measures
-from plumbmap.geometry.shapes import expand, only, simple_parts
+from plumbmap.geometry.shapes import expand, only, runs, simple_parts
 
 SEGMENTS_AT_ONCE = 20_000
+POLYGONS_AT_ONCE = 20_000
 
 
 def _paths_of(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The number of vertices of the points and lines, and then of the rings; and the part of each."""
     plain = np.flatnonzero(shapely.get_dimensions(parts) < 2)
-    rings, ring_part = shapely.get_rings(parts, return_index=True)
-    return shapely.get_num_coordinates(np.concatenate([parts[plain], rings])), np.concatenate([plain, ring_part])
+    counts = [shapely.get_num_coordinates(parts[plain])]
+    owners = [plain]
+    for run in runs(len(parts), POLYGONS_AT_ONCE):
+        rings, part = shapely.get_rings(parts[run], return_index=True)
+        counts.append(shapely.get_num_coordinates(rings))
+        owners.append(run.start + part)
+    return np.concatenate(counts), np.concatenate(owners)
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,8 +203,11 @@ class Paths:
             if (chosen := dimension == d).any():
                 make(coordinates[chosen], indices=part[chosen], out=out)
         if (chosen := dimension == 2).any():
-            rings = shapely.linearrings(coordinates[chosen], indices=self.path[chosen] - self.path[chosen][0])
-            shapely.polygons(rings, indices=self.part[self.is_ring], out=out)
+            vertices = np.flatnonzero(chosen)
+            starts = np.searchsorted(part[vertices], np.unique(part[vertices])[POLYGONS_AT_ONCE::POLYGONS_AT_ONCE])
+            for own in np.split(vertices, starts):  # the rings are copied into the polygons
+                paths, ring = np.unique(self.path[own], return_inverse=True)
+                shapely.polygons(shapely.linearrings(coordinates[own], indices=ring), indices=self.part[paths], out=out)
         return out
 
     def features(self, coordinates: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from plumbmap.alignment.paths import Paths
-from plumbmap.geometry.shapes import expand
+from plumbmap.geometry.shapes import expand, runs
+
+STATIONS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class Stations:
     def __len__(self) -> int:
         return len(self.path)
 
-    def __getitem__(self, index: np.ndarray) -> Stations:
+    def __getitem__(self, index: np.ndarray | slice) -> Stations:
         return Stations(self.paths, self.path[index], self.arc[index], self.stretch[index])
 
     @property
@@ -53,6 +55,15 @@ class Stations:
         """Unit normals of the stretches, pointing out of polygons."""
         chord = self.paths.along(xy, self.arc + self.stretch / 2) - self.paths.along(xy, self.arc - self.stretch / 2)
         return unit(chord)[:, ::-1] * (-1, 1) * self.paths.outward[self.path, None]
+
+    def across(self, shift: np.ndarray, xy: np.ndarray) -> np.ndarray:
+        """The component of a per-vertex ``shift`` along each normal."""
+        parts = (self[run] for run in runs(len(self), STATIONS_AT_ONCE))
+        return np.concatenate([(part.positions(shift) * part.normals(xy)).sum(1) for part in parts])
+
+    def distances(self, shift: np.ndarray) -> np.ndarray:
+        """How far a per-vertex ``shift`` moves each station."""
+        return np.concatenate([np.hypot(*self[run].positions(shift).T) for run in runs(len(self), STATIONS_AT_ONCE)])
 
     def smoothed(self, values: np.ndarray, reach: float) -> np.ndarray:
         """The mean of per-station values within ``reach`` along the same path."""

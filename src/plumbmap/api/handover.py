@@ -13,7 +13,7 @@ import shapely
 
 from plumbmap.editing import seams
 from plumbmap.editing.corrected import FILE, Corrected
-from plumbmap.editing.pairs import Pairs
+from plumbmap.editing.pairs import links_in_order
 from plumbmap.editing.stale import stale_fields
 from plumbmap.errors import InputError
 from plumbmap.io import packed
@@ -94,7 +94,7 @@ class Handover:
     def write_refined(self, run: RunFolder, settings: Settings, draft: Draft) -> dict[str, Any]:
         """As `write`, for a run of `refine`."""
         corrected = draft.corrected
-        corrected = corrected.linked(Pairs.in_order(corrected.plane, draft.before, corrected.shapes("refined")))
+        corrected = corrected.with_links(*links_in_order(corrected.plane, draft.before, corrected.shapes("refined")))
         if self.neighbours:
             corrected = seams.joined(corrected, self.neighbours)
         return self.write(run, settings, corrected, Backdrop.of_scene(draft.scene, corrected))
@@ -123,9 +123,11 @@ class Handover:
 
 
 def _before(outcome: Outcome) -> np.ndarray:
+    given = geometries(outcome.plan.frame)
+    gained = shapely.get_num_coordinates(outcome.shapes) != shapely.get_num_coordinates(given)
+    if not gained.any():
+        return given
     paths = outcome.plan.layout.paths
     kept = outcome.estimate.kept
-    given = geometries(outcome.plan.frame)
     paths = paths if kept is None else paths.only(kept)
-    gained = shapely.get_num_coordinates(outcome.shapes) != shapely.get_num_coordinates(given)
-    return np.where(gained, paths.features(paths.given[:, :2], given), given) if gained.any() else given
+    return np.where(gained, paths.features(paths.given[:, :2], given), given)

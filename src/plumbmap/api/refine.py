@@ -36,7 +36,7 @@ from plumbmap.refinement.outcome import Outcome
 from plumbmap.refinement.plan import Plan
 from plumbmap.refinement.streams.method import FLOW
 from plumbmap.runs.folder import RunFolder
-from plumbmap.runs.memory import release_freed_memory
+from plumbmap.runs.memory import forget_cached, release_freed_memory
 from plumbmap.runs.repeat import EarlierRun
 from plumbmap.scenes.images import open_scene
 from plumbmap.settings import PredictSettings, RefineSettings, Saved, Vectors
@@ -140,12 +140,14 @@ def refine(
             # A county's fit is as large as all that is still to be written, so each part goes once it has served.
             del method
             plan = replace(plan)  # without its sample and first look
+            forget_cached(plan.layout, plan.layout.paths, estimate)
             release_freed_memory()
             outcome = Outcome.of(plan, estimate, measured)
+            summary = outcome.summary() | summary
             layers, names = outcome.layers()
             if chosen.trace:
                 layers |= _traced(outcome, trained, run)
-            summary = outcome.summary() | summary | {"fields": names}
+            summary |= {"fields": names}
             draft = Draft.of(outcome, layers, summary, run.folder.resolve().name)
             del plan, estimate, outcome
             release_freed_memory()

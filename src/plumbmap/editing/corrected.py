@@ -70,7 +70,10 @@ class Corrected:
 
     def linked(self, pairs: Pairs) -> Corrected:
         """With the layer ``links`` made from ``pairs``."""
-        ends, rows = pairs.links()
+        return self.with_links(*pairs.links())
+
+    def with_links(self, ends: np.ndarray, rows: np.ndarray) -> Corrected:
+        """The same, from what `Pairs.links` gives."""
         return self.having(links=packed.packed(packed.in_parts(shapely.linestrings, ends), feature=rows + 1))
 
     @property
@@ -124,7 +127,7 @@ class Corrected:
     @cached_property
     def stations_px(self) -> np.ndarray:
         """The stations' new places."""
-        return self.plane.pixels(packed.coordinates(self.layers["stations"]))
+        return packed.coordinates(self.layers["stations"], self.plane.pixels)
 
     @property
     def seen(self) -> np.ndarray:

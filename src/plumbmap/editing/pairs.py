@@ -12,8 +12,9 @@ from plumbmap.editing import matching
 from plumbmap.editing.plane import Plane
 from plumbmap.editing.vertices import nearest_on_segments
 from plumbmap.geometry.projection import nearest_turn, x_period
-from plumbmap.geometry.shapes import expand
+from plumbmap.geometry.shapes import expand, runs
 
+ROWS_AT_ONCE = 20_000
 STILL_PX = 1e-6
 """Float error in the way to pixels and back."""
 LENGTH_SLACK_PX = 0.1
@@ -87,7 +88,7 @@ class Pairs:
         """The old and the new place of each node that moved, as (node, 2, 2), and a row that has the node."""
         moved = np.flatnonzero(self.shift.any(1))
         both = np.column_stack([self.old, self.new])[moved].round(6)
-        vertices = np.sort(moved[np.unique(both, axis=0, return_index=True)[1]])
+        vertices = moved[_first_of_each(both)]
         ends = self.paths.given[vertices, :2]
         starts = self.plane.coordinates(self.old[vertices])
         starts[:, 0] = nearest_turn(starts[:, 0], ends[:, 0], x_period(self.plane.grid.crs))
@@ -101,6 +102,23 @@ class Pairs:
         first = first[nearest]
         fraction, _ = nearest_on_segments(points, source[first], source[second[nearest]])
         return matching.at(target, first + fraction)
+
+
+def links_in_order(plane: Plane, before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `Pairs.links` of `Pairs.in_order`, made for a run of rows at a time."""
+    parts = []
+    for run in runs(len(before), ROWS_AT_ONCE):
+        if shapely.get_num_coordinates(before[run]).any():
+            ends, rows = Pairs.in_order(plane, before[run], after[run]).links()
+            parts.append((ends, rows + run.start))
+    ends, rows = map(np.concatenate, zip(*parts))
+    distinct = _first_of_each(ends.reshape(-1, 4))  # a node may be in several runs
+    return ends[distinct], rows[distinct]
+
+
+def _first_of_each(values: np.ndarray) -> np.ndarray:
+    """The rows that repeat no earlier one."""
+    return np.sort(np.unique(values, axis=0, return_index=True)[1])
 
 
 def origins_of(xy: np.ndarray, plane: Plane, links: np.ndarray) -> np.ndarray:

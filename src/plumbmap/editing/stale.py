@@ -1,6 +1,7 @@
 """Finding the user's fields that measure the old shapes."""
 
 import re
+from collections.abc import Callable
 
 import geopandas as gpd
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import shapely
 
 from plumbmap.geometry.projection import metres_per_unit
+from plumbmap.geometry.shapes import runs
 from plumbmap.grid import Grid, reproject
 from plumbmap.io.vectors import crs_of, geometries
 from plumbmap.notices import warn
@@ -24,6 +26,7 @@ FEWEST_VALUES = 4
 CHANGE = 1e-6
 """A measure that changed by a smaller share is float error."""
 SAME_PLACE_M = 0.5
+ROWS_AT_ONCE = 20_000
 
 
 def stale_fields(before: gpd.GeoDataFrame, after: np.ndarray, grid: Grid) -> list[str]:
@@ -32,7 +35,7 @@ def stale_fields(before: gpd.GeoDataFrame, after: np.ndarray, grid: Grid) -> lis
     old = geometries(before)
     measured = {}
     for name, measure in {"length": shapely.length, "area": shapely.area}.items():
-        was, now = (measure(shapely.transform(shapes, lambda xy: grid.to_pixels(xy, crs))) for shapes in (old, after))
+        was, now = (_on_grid(measure, shapes, crs, grid) for shapes in (old, after))
         if not np.allclose(was, now, rtol=CHANGE, atol=0, equal_nan=True):
             measured[name] = [was, measure(old)]
     moved = not shapely.equals_exact(old, after, 0)[~shapely.is_missing(old)].all()
@@ -50,6 +53,12 @@ def stale_fields(before: gpd.GeoDataFrame, after: np.ndarray, grid: Grid) -> lis
     if stale:
         warn("These fields still measure the old shapes; calculate them again: %s.", ", ".join(stale))
     return stale
+
+
+def _on_grid(measure: Callable[..., np.ndarray], shapes: np.ndarray, crs: str | None, grid: Grid) -> np.ndarray:
+    """The measure of each shape in the grid's pixels."""
+    parts = (shapes[run] for run in runs(len(shapes), ROWS_AT_ONCE))
+    return np.concatenate([measure(shapely.transform(part, lambda xy: grid.to_pixels(xy, crs))) for part in parts])
 
 
 def _in_proportion(values: np.ndarray, measure: np.ndarray) -> bool:

@@ -1,7 +1,14 @@
 """Small steps on whole arrays of shapes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import shapely
+
+
+def runs(count: int, length: int) -> Iterator[slice]:
+    """``count`` items in runs of this length, for steps that would take much memory on all at once. At least one."""
+    return (slice(start, start + length) for start in range(0, max(count, 1), length))
 
 
 def only(shapes: np.ndarray, kept: np.ndarray) -> np.ndarray:

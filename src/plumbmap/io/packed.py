@@ -17,6 +17,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from plumbmap.errors import InputError
+from plumbmap.geometry.shapes import runs
 
 KINDS = {"stations": "Point", "links": "LineString", "band": None}
 """The layers that are packed, and the type that each declares where that is fixed."""
@@ -37,7 +38,7 @@ def packed(parts: Iterable[np.ndarray], **columns: Any) -> pd.DataFrame:
 
 def in_parts(make: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> Iterator[np.ndarray]:
     """The shapes that ``make`` gives for each run of ``values``."""
-    return (make(values[start : start + ROWS_AT_ONCE]) for start in range(0, len(values), ROWS_AT_ONCE))
+    return (make(values[run]) for run in runs(len(values), ROWS_AT_ONCE))
 
 
 def unpacked(table: pd.DataFrame) -> np.ndarray:
@@ -45,10 +46,10 @@ def unpacked(table: pd.DataFrame) -> np.ndarray:
     return shapely.from_wkb(pa.array(table[SHAPE]).to_numpy(zero_copy_only=False))
 
 
-def coordinates(table: pd.DataFrame) -> np.ndarray:
-    """The (x, y) of all vertices of a table's shapes."""
-    runs = (table[start : start + ROWS_AT_ONCE] for start in range(0, len(table) + 1, ROWS_AT_ONCE))
-    return np.concatenate([shapely.get_coordinates(unpacked(run)) for run in runs])
+def coordinates(table: pd.DataFrame, placed: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+    """The (x, y) of all vertices of a table's shapes, or what ``placed`` makes of them."""
+    parts = (shapely.get_coordinates(unpacked(table[run])) for run in runs(len(table), ROWS_AT_ONCE))
+    return np.concatenate([placed(xy) for xy in parts])
 
 
 def with_shapes(table: pd.DataFrame, chosen: np.ndarray, shapes: np.ndarray) -> pd.DataFrame:

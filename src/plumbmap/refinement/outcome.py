@@ -21,7 +21,7 @@ from plumbmap.refinement import measure, ranking
 from plumbmap.refinement.plan import Plan
 from plumbmap.refinement.shapes import shapes_of
 from plumbmap.refinement.streams.profiles import Profiles
-from plumbmap.runs.memory import release_freed_memory
+from plumbmap.runs.memory import forget_cached, release_freed_memory
 
 LEAST_SUPPORT = 0.2
 UNCHANGED_PX = 0.5
@@ -150,14 +150,14 @@ class Outcome:
     def _uphill_m(self) -> float:
         return max(UPHILL_M, UPHILL_SHARE * self.plan.pixel_size)
 
-    @cached_property
+    @property
     def _station_shift(self) -> np.ndarray:
-        return np.hypot(*self.plan.layout.stations.positions(self.estimate.shift).T)
+        return self.plan.layout.stations.distances(self.estimate.shift)
 
     @property
     def _local_shift(self) -> np.ndarray:
         """How far each station moved beyond the shift of the whole layer."""
-        return np.hypot(*self.plan.layout.stations.positions(self.estimate.shift - self.estimate.layer_shift).T)
+        return self.plan.layout.stations.distances(self.estimate.shift - self.estimate.layer_shift)
 
     @cached_property
     def _ranking(self) -> ranking.Ranking:
@@ -218,7 +218,6 @@ class Outcome:
     def _stations(self) -> pd.DataFrame:
         estimate = self.estimate
         stations = self.plan.layout.stations
-        rows = stations.row
         crs = crs_of(self.plan.frame)
 
         def points(arc: np.ndarray) -> np.ndarray:
@@ -226,9 +225,9 @@ class Outcome:
 
         return packed(
             in_parts(points, stations.arc),
-            feature=rows + 1,
-            shift=self._station_shift * self.scale[rows],
-            sigma=estimate.sigma * self.scale[rows],
+            feature=stations.row + 1,
+            shift=self._station_shift * self.scale[stations.row],
+            sigma=estimate.sigma * self.scale[stations.row],
             evidence=estimate.support,
         )
 
@@ -239,6 +238,7 @@ class Outcome:
         names = {name: free_name(name, given.columns) for name in ours}
         refined = given.assign(**{names[name]: values for name, values in ours.items()})
         refined[given.geometry.name] = gpd.array.from_shapely(self.shapes, given.crs)
+        forget_cached(self.plan.layout, self.plan.layout.paths)
         release_freed_memory()
         band = packed(self._bands(), feature=np.arange(len(given)) + 1, sigma=ours["sigma"], status=self.status)
         layers = {"refined": refined, "band": band, "stations": self._stations(), "original": given}

@@ -61,11 +61,6 @@ class FirstLook:
                 fits.append((conditioned(start, evidence, tempered=True), evidence))
         return best_first(fits)
 
-    def forget(self) -> None:
-        """Free the evidence and the fits. They are made again if they are needed."""
-        for name in ("_as_given", "pieces", "fits"):
-            vars(self).pop(name, None)
-
     @cached_property
     def contrast(self) -> float:
         """That of the best fit."""

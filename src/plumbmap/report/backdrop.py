@@ -14,6 +14,7 @@ from affine import Affine
 
 from plumbmap.editing.corrected import Corrected
 from plumbmap.errors import InputError
+from plumbmap.geometry.shapes import runs
 from plumbmap.grid import Grid, Window
 from plumbmap.notices import warn
 from plumbmap.report.pictures import painter
@@ -50,8 +51,8 @@ class Backdrop:
         stations = corrected.layers["stations"]
         rank = corrected.refined[corrected.summary["fields"]["review_rank"]].to_numpy(float, na_value=np.inf)
         by_need = np.argsort(rank[stations["feature"].to_numpy(int) - 1], kind="stable")
-        points = corrected.plane.on_grid(corrected.stations_px[by_need], scene.grid)
-        points = np.clip(points[np.isfinite(points).all(1)], 0, scene.grid.shape[::-1])
+        parts = (_on_image(corrected, by_need[run], scene.grid) for run in runs(len(by_need), MOST_PLACED))
+        points = np.concatenate(list(parts))
         margin = max(MARGIN_PX, math.ceil(2 * corrected.summary["chosen"]["max_shift"] / scene.grid.pixel_size))
         area = Window.around(points).grown(margin).overlap(scene.grid.window)
         windows = scene.grid.part(area).tiles(PICTURE_PX)
@@ -90,6 +91,12 @@ class Backdrop:
     def saved(self) -> dict[str, Any]:
         """As the page holds it."""
         return saved_grid(self.grid) | {"label": self.label, "pictures": self.pictures}
+
+
+def _on_image(corrected: Corrected, stations: np.ndarray, grid: Grid) -> np.ndarray:
+    """The places on the grid that are nearest to these stations."""
+    points = corrected.plane.on_grid(corrected.stations_px[stations], grid)
+    return np.clip(points[np.isfinite(points).all(1)], 0, grid.shape[::-1]).astype(np.float32)
 
 
 def _first_windows(points: np.ndarray, area: Window) -> list[Window]:

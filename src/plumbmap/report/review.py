@@ -101,7 +101,8 @@ def _extend(layer: dict[str, list[int]], more: dict[str, list[int]]) -> None:
         for axis in (0, 1):
             more["steps"][axis] -= sum(layer.get("steps", [])[axis::2])
     for key, values in more.items():
-        layer.setdefault(key, []).extend(values)
+        shared: dict[int, int] = {}  # each number is an object, four times the size of its place in the list
+        layer.setdefault(key, []).extend(map(shared.setdefault, values, values))
 
 
 def _features(corrected: Corrected, rows: np.ndarray, rank: np.ndarray) -> dict[str, list[Any]]:

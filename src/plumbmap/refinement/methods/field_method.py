@@ -29,7 +29,7 @@ from plumbmap.refinement.methods.method import SETTLED_PX, Method, Round, Watche
 from plumbmap.refinement.predictions import Predictions
 from plumbmap.refinement.recognition import Fit, contrast_of, gain
 from plumbmap.refinement.regional import RegionFitter, Viewer, by_region
-from plumbmap.runs.memory import release_freed_memory
+from plumbmap.runs.memory import forget_cached, release_freed_memory
 from plumbmap.training.losses import Loss
 from plumbmap.training.trainer import Trainer, cosine
 
@@ -87,7 +87,7 @@ class FieldMethod(Method):
         starts = look.pieces.shifts()
         if self.given.adapt:
             if not len(fit[0].observers.free):  # only lines are looked for with both
-                look.forget()
+                forget_cached(look)
                 self.given.predictions.forget()
             total = min(ADAPTING_ROUNDS, self.settings.rounds)
             adapted, estimates = self._trained(replace(fit[0], nuisance=OWN_GROUND), total, fit)
@@ -197,7 +197,7 @@ class FieldMethod(Method):
         """From the sample's best fit to the fit of the whole layer."""
         learner = self.learner
         if self.given:
-            self.given.look.forget()
+            forget_cached(self.given.look)
             self.given.predictions.forget()
         learner.corridor.forget_image()
         folds = np.full(len(self.layout.stations), NO_FOLD, np.int8)
