@@ -96,13 +96,15 @@ class Atlas:
     @cached_property
     def _station_xy(self) -> np.ndarray:
         layout = self.layout
-        return layout.placed(layout.stations.positions(layout.paths.xy), layout.group[layout.stations.path])
+        xy = layout.stations.positions(layout.paths.xy).astype(np.float32)
+        return layout.placed(xy, layout.group[layout.stations.path])
 
     @cached_property
     def _vertex_xy(self) -> np.ndarray:
-        return self.layout.placed(self.layout.paths.xy, self.layout.vertex_group)
+        """In single precision like the stations', so that a rigid group lies in the same box with both."""
+        return self.layout.placed(self.layout.paths.xy.astype(np.float32), self.layout.vertex_group)
 
-    @cached_property
+    @property
     def _load(self) -> np.ndarray:
         return load_of(1.0, self.layout.group[self.layout.stations.path])
 
@@ -139,7 +141,8 @@ class Atlas:
     def regions(self) -> list[Region]:
         """Their cores tile the plane."""
         xy = self._station_xy
-        _, square, crowd = np.unique((xy // SQUARE_PX).view(complex)[:, 0], return_inverse=True, return_counts=True)
+        squares = (xy // SQUARE_PX).view(np.complex64)[:, 0]
+        _, square, crowd = np.unique(squares, return_inverse=True, return_counts=True)
         load = np.maximum(self._memory_load, SQUARE_LOAD / crowd[square])
         count = math.ceil(load.sum() / REGION_LOAD)
         return [self._with_margin(box) for box in _divided(xy, load, count, count)]

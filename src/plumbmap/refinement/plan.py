@@ -28,7 +28,7 @@ from plumbmap.refinement.methods import METHODS
 from plumbmap.refinement.methods.method import Given, Method
 from plumbmap.refinement.predictions import Predictions
 from plumbmap.refinement.recognition import FirstLook
-from plumbmap.runs.memory import release_freed_memory
+from plumbmap.runs.memory import forget_cached, release_freed_memory
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import RefineSettings
 from plumbmap.training import labels as label_io
@@ -77,7 +77,10 @@ class Plan:
     @cached_property
     def sample(self) -> Sample | None:
         """Of a large layer. The networks are chosen and taught on it, so that costs the same for any such layer."""
-        return Atlas(self.layout).sample() if self.asked.method == "field" else None
+        sample = Atlas(self.layout).sample() if self.asked.method == "field" else None
+        if sample:
+            forget_cached(self.layout, self.layout.paths)
+        return sample
 
     @property
     def studied(self) -> Layout:

@@ -34,6 +34,10 @@ class Logits(NamedTuple):
     area: np.ndarray
     trace: np.ndarray | None
 
+    def stored_as(self, dtype: type) -> Logits:
+        trace = None if self.trace is None else self.trace.astype(dtype)
+        return Logits(self.window, self.area.astype(dtype), trace)
+
     def local(self, xy: np.ndarray) -> np.ndarray:
         return xy - (self.window.col, self.window.row)
 
@@ -116,7 +120,7 @@ class Predictions:
     """Pixels at the edge of each block's window that need not be looked at; if negative, pixels to add."""
     turns: int = 1
     kept: dict[Block, Logits] | None = None
-    """Where the same predictions are read again, they are kept here, up to KEPT_PIXELS."""
+    """Where the same predictions are read again, they are kept here in half precision, up to KEPT_PIXELS."""
     image: Callable[[Window], np.ndarray] | None = None
     """Stands for the reader in this process, where the image is cached."""
 
@@ -140,7 +144,7 @@ class Predictions:
         kept = {} if self.kept is None else self.kept
         for block in blocks:
             if block in kept:
-                take(block, kept[block])
+                take(block, kept[block].stored_as(np.float32))
         blocks = [block for block in blocks if block not in kept]
         requests = [
             Request(i, block.fold, block.window.grown(-self.trim), block.window.grown(max(-self.trim, 0)))
@@ -151,7 +155,7 @@ class Predictions:
 
         def receive(request: Request, logits: Logits) -> None:
             if self.kept is not None and fits[request.block]:
-                self.kept[blocks[request.block]] = logits
+                self.kept[blocks[request.block]] = logits.stored_as(np.float16)
             take(blocks[request.block], logits)
 
         if self.cluster:

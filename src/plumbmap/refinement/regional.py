@@ -29,7 +29,7 @@ from plumbmap.refinement.corridor import Reader, large_blocks
 from plumbmap.refinement.evidence import Sight
 from plumbmap.refinement.predictions import Predictions
 from plumbmap.refinement.recognition import best_first, contrast_of
-from plumbmap.runs.memory import release_freed_memory
+from plumbmap.runs.memory import forget_cached, release_freed_memory
 from plumbmap.settings import ClusterSettings
 
 TURNS = 2
@@ -136,6 +136,7 @@ def by_region(
         release_freed_memory()
         advance()
 
+    forget_cached(layout, layout.paths)
     release_freed_memory()
     # Either way, a region's labels are cut out only when its turn comes.
     with bar("Regions", len(waiting)) as advance:

@@ -129,6 +129,8 @@ class FieldMethod(Method):
                     self.skill = skill.measure(Predictions.over(learner.corridor, predictors), data.patches)
                     self.learnt = this.looked = self.skill.shown
                 del data
+                fit = None
+                release_freed_memory()
                 if self.learnt:
                     # The quarter turns are worth their time only once the lines are nearly in place.
                     turns = 4 if number >= min(FEWEST_ROUNDS, total) - 1 else 2
@@ -149,6 +151,7 @@ class FieldMethod(Method):
     def _looked(self, state: State, sight: Sight, this: Round, known: Evidence | None = None) -> Fit:
         with this.timed("evidence"):
             evidence = sight.of(state, known)
+        release_freed_memory()
         with this.timed("posterior"):
             after = conditioned(state, evidence, tempered=True)
         self._done(this, state, after)
