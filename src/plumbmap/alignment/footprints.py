@@ -43,7 +43,7 @@ def with_strays(state: State, evidence: Evidence) -> Estimate:
     count = len(layout.centres)
     in_group = observers.group >= 0
     length = np.bincount(observers.group[in_group], layout.stations.stretch[in_group], count)[observers.groups]
-    scores = evidence.surfaces / np.maximum(length, 1)[:, None, None]
+    scores = evidence.surfaces / np.maximum(length, 1, dtype=np.float32)[:, None, None]
     scores -= np.median(scores, axis=(1, 2), keepdims=True)
     reach = scores.shape[1] // 2
     now = np.zeros((count + 1, 2))

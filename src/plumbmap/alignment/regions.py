@@ -20,8 +20,9 @@ WHOLE_LOAD = 12_000
 """Stations of line up to which a layer is fitted whole."""
 REGION_LOAD = 8_000
 """The most in a region, without its margin."""
-RIGID_REGION_LOAD = 0.5
-"""A footprint's station counts as this toward those two, for the memory that its scores of all translations take."""
+RIGID_WHOLE_LOAD = 0.5
+RIGID_REGION_LOAD = 0.8
+"""A footprint's station counts as this toward each of those two. Regions share the memory with a layer of any size."""
 SAMPLE_LOAD = 3_000
 SAMPLE_PATCHES = 8
 """A larger layer is first studied on so many stations, in so many patches."""
@@ -108,13 +109,9 @@ class Atlas:
     def _load(self) -> np.ndarray:
         return load_of(1.0, self.layout.group[self.layout.stations.path])
 
-    @property
-    def _memory_load(self) -> np.ndarray:
-        return np.where(self._rigid, RIGID_REGION_LOAD, 1)
-
     def sample(self) -> Sample | None:
         """None if the layer is small enough to be its own. The patches are spread as the visible labels are."""
-        if self._memory_load.sum() <= WHOLE_LOAD:
+        if np.where(self._rigid, RIGID_WHOLE_LOAD, 1).sum() <= WHOLE_LOAD:
             return None
         layout = self.layout
         xy = self._station_xy[layout.visible]
@@ -143,7 +140,7 @@ class Atlas:
         xy = self._station_xy
         squares = (xy // SQUARE_PX).view(np.complex64)[:, 0]
         _, square, crowd = np.unique(squares, return_inverse=True, return_counts=True)
-        load = np.maximum(self._memory_load, SQUARE_LOAD / crowd[square])
+        load = np.maximum(np.where(self._rigid, RIGID_REGION_LOAD, 1), SQUARE_LOAD / crowd[square])
         count = math.ceil(load.sum() / REGION_LOAD)
         return [self._with_margin(box) for box in _divided(xy, load, count, count)]
 

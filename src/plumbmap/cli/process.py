@@ -20,8 +20,12 @@ KEPT_FREE_BYTES = 192 * 2**20
 REFINE_MAPPED_FROM_BYTES = 2 * 2**20
 REFINE_KEPT_FREE_BYTES = 32 * 2**20
 """Its arrays are of ever new sizes, so that less of their memory could be used again."""
-REFINE_KEPT_CONVOLUTIONS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": 192, "LRU_CACHE_CAPACITY": 64}
-"""Torch compiles a convolution for each size of block, and would keep a thousand in each of these caches."""
+REFINE_ENVIRONMENT = {
+    # Torch compiles a convolution for each size of block, and would keep a thousand in each of these caches.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "192",
+    "LRU_CACHE_CAPACITY": "64",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # its own allocator would be a second heap
+}
 ONE_HEAP = ("flood", "predict", "refine")
 """Commands whose threads make few, large arrays. With a heap each, what one has freed would be of no use to another."""
 
@@ -30,8 +34,8 @@ def tuned(name: str, callback: Callable[..., None], /, **given: Any) -> None:
     """Load the function ``name``, and run its command."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks Linux for huge pages, and meets fewer faults
     if name == "refine":
-        for cache, capacity in REFINE_KEPT_CONVOLUTIONS.items():
-            os.environ.setdefault(cache, str(capacity))
+        for variable, value in REFINE_ENVIRONMENT.items():
+            os.environ.setdefault(variable, value)
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, REFINE_MAPPED_FROM_BYTES if name == "refine" else MAPPED_FROM_BYTES)

@@ -94,6 +94,7 @@ class RegionFitter:
             return unseen
         sight = Sight(*(viewer.predictions(layout, folds) for viewer in self.viewers))
         evidence = sight.of(start)
+        release_freed_memory()
         starts = [precedent.shift]
         fits = [(conditioned(start, evidence, tempered=True, with_sigma=False), evidence)]
         own_shift = Pieces.of(start.observers, evidence).shifts()[0]
@@ -109,6 +110,7 @@ class RegionFitter:
         del fits, others
         evidence = sight.of(state, evidence)
         del sight  # and with it the networks' outputs
+        release_freed_memory()
         may_be_one_shift = precedent.correction == "shift" and len(self.viewers[0].predictors) == 1
         return fitted(state, evidence, rivals, starts if may_be_one_shift else (), bias_px=self.bias_px)[0]
 
