@@ -58,6 +58,8 @@ def test_the_halo_holds_the_whole_reach(name, levels):
         image[..., column] = 1e30
         reached = (net(image) != net(0 * image))[0, 0, 0].nonzero()
         assert (reached - column).abs().max() <= net.trunk.halo
+        starts = reached - reached % net.trunk.stride
+        assert max(starts.max() - column, column - starts.min() - net.trunk.stride + 1) <= net.trunk.margin
 
 
 @pytest.mark.parametrize(("name", "levels"), [("compact", 2), ("compact", 5), ("unet", 4), ("deeplab", 4)])

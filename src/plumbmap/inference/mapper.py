@@ -177,7 +177,7 @@ class Mapper:
         whole = grid.window.snapped(trunk.stride)
         context = Context(self.working, self.earlier, self.dem)
         kept = wanted.grown(context.halo).snapped(trunk.stride).overlap(whole)
-        source = wanted.grown(context.halo + trunk.halo).snapped(trunk.stride).overlap(whole)
+        source = kept.grown(trunk.margin).snapped(trunk.stride).overlap(whole)
         top = kept.row - source.row
         left = kept.col - source.col
         trim = (top, left, source.height - kept.height - top, source.width - kept.width - left)

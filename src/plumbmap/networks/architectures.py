@@ -25,6 +25,11 @@ class Trunk(nn.Module):
     halo: int
     decoder_halo: int
 
+    @property
+    def margin(self) -> int:
+        """The reach beyond a window whose edges are multiples of ``stride``."""
+        return self.halo
+
     def encoded(self, x: Tensor) -> list[Tensor]:
         return self.get_submodule("encoder")(x)
 
@@ -74,6 +79,11 @@ class Compact(Trunk):
         self.encoder = Encoder(make, inputs, widths, self.shrink)
         self.narrow = nn.ModuleList(make(b, a, 1) for a, b in zip(widths, widths[1:]))
         self.merge = nn.ModuleList(make(a, a) for a in widths[:-1])
+
+    @property
+    def margin(self) -> int:
+        """Two cells of each level of the encoder come to less than four strides."""
+        return 4 * self.stride + self.decoder_halo
 
     def decoded(self, levels: list[Tensor]) -> Tensor:
         x = levels.pop()

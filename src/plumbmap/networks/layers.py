@@ -10,6 +10,12 @@ from torch.nn import functional as F
 Noise = Literal["plain", "dropout", "variational"]
 
 
+class _Conv(nn.Conv2d):
+    def reset_parameters(self) -> None:
+        if not self.weight.is_meta:  # where there is nothing to fill, and torch would load SymPy to find that out
+            super().reset_parameters()
+
+
 class Layer(nn.Module):
     """A convolution, followed by batch norm and ReLU unless it is a network's ``head``.
 
@@ -37,7 +43,7 @@ class Layer(nn.Module):
         self.cell = cell
         self.relu = not (head or linear)
         inputs *= cell**2
-        self.conv = nn.Conv2d(inputs, outputs, size, stride, dilation * (size // 2), dilation, bias=head)
+        self.conv = _Conv(inputs, outputs, size, stride, dilation * (size // 2), dilation, bias=head)
         self.norm = None if head else nn.BatchNorm2d(outputs)
         self.generator: torch.Generator | None = None  # a trainer's own, so that two can run side by side
         self.rate = rate if noise == "dropout" else 0.0
