@@ -13,8 +13,8 @@ from plumbmap.alignment.paths import Paths
 from plumbmap.alignment.stations import Stations
 from plumbmap.errors import InputError
 
-MAX_STATIONS = 2_000_000
-"""As `load_of` counts them. So many take about 5 GiB."""
+MAX_STATIONS = 700_000
+"""As `load_of` counts them: about the most that benchmarks/county.py has been run on."""
 MAX_WHOLE_STATIONS = 300_000
 """For the methods that hold the evidence of all stations at once: routing streams, and the published ones."""
 RIGID_LOAD = 0.25
