@@ -119,6 +119,7 @@ def refine(
                 "the labels follow no valleys of the DEM" if method.knowledge == FLOW else UNSEEN,
             )
         with run.timed("model"):
+            forget_cached(plan.layout, plan.layout.paths, estimate)
             half_width, measured = _half_widths(plan, estimate, method.learnt)
             trained, held_out = method.model(estimate, half_width)
             trained.save(run.files / "model.safetensors")
@@ -140,7 +141,6 @@ def refine(
             # A county's fit is as large as all that is still to be written, so each part goes once it has served.
             del method
             plan = replace(plan)  # without its sample and first look
-            forget_cached(plan.layout, plan.layout.paths, estimate)
             release_freed_memory()
             outcome = Outcome.of(plan, estimate, measured)
             summary = outcome.summary() | summary

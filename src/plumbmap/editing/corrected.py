@@ -87,8 +87,10 @@ class Corrected:
 
     def shapes(self, layer: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """A new array of a layer's geometries, or of those of some rows."""
-        table = self.layers[layer].iloc[rows]
-        return packed.unpacked(table) if layer in packed.KINDS else geometries(table)
+        table = self.layers[layer]
+        if layer in packed.KINDS:
+            return packed.unpacked_rows(table, np.arange(len(table))[rows])
+        return geometries(table.iloc[rows])
 
     @property
     def refined(self) -> gpd.GeoDataFrame:

@@ -46,6 +46,13 @@ def unpacked(table: pd.DataFrame) -> np.ndarray:
     return shapely.from_wkb(pa.array(table[SHAPE]).to_numpy(zero_copy_only=False))
 
 
+def unpacked_rows(table: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+    """The shapes of some rows. To pick them by number, Arrow would first copy the whole table."""
+    distinct, place = np.unique(rows, return_inverse=True)
+    shapes = pa.array(table[SHAPE]).filter(np.isin(np.arange(len(table)), distinct))
+    return shapely.from_wkb(shapes.to_numpy(zero_copy_only=False))[place]
+
+
 def coordinates(table: pd.DataFrame, placed: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
     """The (x, y) of all vertices of a table's shapes, or what ``placed`` makes of them."""
     parts = (shapely.get_coordinates(unpacked(table[run])) for run in runs(len(table), ROWS_AT_ONCE))

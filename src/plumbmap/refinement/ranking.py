@@ -36,5 +36,5 @@ class Ranking:
     def reasons(self) -> np.ndarray:
         """For each row, the concern that weighs most."""
         weights = np.array(list(self.concerns.values()))
-        names = np.array(list(self.concerns))
-        return np.where(weights.max(0) > USUAL, names[weights.argmax(0)], "Nothing unusual")
+        names = np.array([*self.concerns, "Nothing unusual"], object)  # as fixed-width text, they would be large
+        return names[np.where(weights.max(0) > USUAL, weights.argmax(0), -1)]

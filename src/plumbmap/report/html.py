@@ -9,7 +9,7 @@ from typing import Any
 
 from plumbmap.files import split_layer
 from plumbmap.report.charts import Chart
-from plumbmap.report.render import render
+from plumbmap.report.render import TEMPLATES
 
 URL_FOLDER = r"\b\w+://[^\s?]*/|(?<=\S)\?\S+=\S+"
 """All of a URL but its file's name. The query can hold a key."""
@@ -40,8 +40,10 @@ def write_page(
     **more: object,
 ) -> None:
     """The run's warnings, the headline ``cards`` and the ``sections``. Another ``template`` adds to these."""
-    page = render(template, title=title, run=_without_folders(run), cards=cards, sections=sections, **more)
-    path.write_text(page, "utf-8")
+    page = TEMPLATES.get_template(template)
+    pieces = page.generate(title=title, run=_without_folders(run), cards=cards, sections=sections, **more)
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(pieces)
 
 
 def _without_folders(run: Mapping[str, Any]) -> dict[str, Any]:

@@ -238,6 +238,7 @@ class FieldMethod(Method):
         trainer = self.trainers[0]  # it has not seen the held-out blocks
         if self.learnt:
             trainer.run(learner.crops(data, learner.unheld), self.loss, self._rates(0.5, 1.0))
+        release_freed_memory()
         return learner.model(trainer.averaged, data)
 
 
