@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import cg
 
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import State
@@ -19,6 +19,8 @@ LEAST_TOLERANCE_PX = 0.4
 ALONG_WEIGHT = 0.05
 """Of a miss along the line, beside one across it. It keeps corners from sliding."""
 MOST_SPLITS = 12
+SOLVED = 1e-11
+"""The share of the residual that conjugate gradients may leave."""
 KNOWN_SLIDE_SIGMAS = 2.0
 SHARP_TURN = np.radians(25)
 """A vertex that turns more than this is a corner, and no end slides past it."""
@@ -161,7 +163,10 @@ def _least_squares(
         residual = wanted - interpolation @ at_knots
         basis = interpolation[:, free]
         along = np.sqrt(ALONG_WEIGHT) * normals[:, ::-1] * (1, -1)
-        design = sparse.bmat([[basis.multiply(axis[:, [i]]) for i in (0, 1)] for axis in (normals, along)], "csc")
-        misses = np.concatenate([(residual * axis).sum(1) for axis in (normals, along)])
-        at_knots[free] += spsolve((design.T @ design).tocsc(), design.T @ misses).reshape(2, -1).T
+        weight = normals[:, :, None] * normals[:, None] + along[:, :, None] * along[:, None]
+        gram = sparse.bmat([[basis.T @ basis.multiply(weight[:, i, [j]]) for j in (0, 1)] for i in (0, 1)], "csr")
+        pull = (basis.T @ np.einsum("vij,vj->vi", weight, residual)).T.ravel()
+        # A knot is tied only to those beside it, so few steps are needed. A county's factors would take a gigabyte.
+        step, _ = cg(gram, pull, rtol=SOLVED, M=sparse.diags_array(1 / gram.diagonal()))
+        at_knots[free] += step.reshape(2, -1).T
     return (interpolation @ at_knots)[paths.node]
