@@ -13,14 +13,16 @@ import safetensors.numpy
 
 from plumbmap.alignment.consensus import Pieces
 from plumbmap.alignment.finishing import Fitted, fitted
-from plumbmap.alignment.fitting import Precedent, State, conditioned, started_at
+from plumbmap.alignment.fitting import CLARITY_PX, Precedent, State, conditioned, started_at
 from plumbmap.alignment.kernel import CORRECTIONS, Kernel, Nuisance
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import ProfileModel
 from plumbmap.alignment.regions import Atlas, Region, Values
 from plumbmap.alignment.simplest import NEGLIGIBLE_PX
 from plumbmap.alignment.solving import on_threads
+from plumbmap.alignment.stations import STATIONS_AT_ONCE
 from plumbmap.files import write_whole
+from plumbmap.geometry.shapes import runs
 from plumbmap.inference.blocks import cores, run_blocks
 from plumbmap.inference.cluster import run_on_cluster
 from plumbmap.networks.sampling import Predictor
@@ -35,8 +37,8 @@ from plumbmap.settings import ClusterSettings
 TURNS = 2
 HIDDEN_CONTRAST = 0.1
 """A region with less than this share of the sample's contrast takes the layer's shift. A fit would follow noise."""
-FAINT_AND_CLEAR_SUPPORT = (0.3, 0.6)
-"""Below the first a station is placed by its district, and above the second by its own evidence."""
+FAINT_AND_CLEAR_SUPPORT = (0.2, 0.3)
+"""Of the stretch around a station. Below the first its district places it, and above the second its own evidence."""
 OTHER_START_PX = 5.0
 """A region's own likeliest shift is tried too, if it is this far from the layer's."""
 
@@ -170,7 +172,10 @@ def _as_one(atlas: Atlas, regions: list[Region], files: list[Path], sampled: Fit
         correction = "sheet"
     # Where districts differ, a feature that is not seen is as likely to belong to the furthest as to its own.
     between_districts = np.square(np.ptp(usual_shifts, axis=0)).sum() / 2
-    unseen = np.interp(values.support, FAINT_AND_CLEAR_SUPPORT, (1, 0))
+    # One hidden wall or tree is no such case, since the rest of the feature holds it.
+    stations = atlas.layout.stations
+    around = [stations[run].smoothed(values.support[run], CLARITY_PX) for run in runs(len(stations), STATIONS_AT_ONCE)]
+    unseen = np.interp(np.concatenate(around), FAINT_AND_CLEAR_SUPPORT, (1, 0))
     estimate = replace(
         sampled.estimate,
         layout=atlas.layout,
