@@ -35,6 +35,8 @@ from plumbmap.runs.memory import forget_cached, release_freed_memory
 from plumbmap.settings import ClusterSettings
 
 TURNS = 2
+MORE_LOOKS = 2
+"""Networks that know only the labels see faintly, and their lines take several looks to come to rest."""
 HIDDEN_CONTRAST = 0.1
 """A region with less than this share of the sample's contrast takes the layer's shift. A fit would follow noise."""
 FAINT_AND_CLEAR_SUPPORT = (0.2, 0.3)
@@ -85,6 +87,10 @@ class RegionFitter:
         arrays = values._asdict() | about
         return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
+    @property
+    def _knows_only_labels(self) -> bool:
+        return all(len(viewer.predictors) > 1 for viewer in self.viewers)
+
     def _fitted(self, layout: Layout, folds: np.ndarray) -> Fitted:
         precedent = self.precedent
         initial = State.initial(layout, self.nuisance)
@@ -110,6 +116,9 @@ class RegionFitter:
             return unseen
         rivals = [other.estimate for other, _ in others]
         del fits, others
+        for _ in range(MORE_LOOKS if self._knows_only_labels else 0):
+            evidence = sight.of(state, evidence)
+            state = conditioned(state, evidence, tempered=True, with_sigma=False)
         evidence = sight.of(state, evidence)
         del sight  # and with it the networks' outputs
         release_freed_memory()
