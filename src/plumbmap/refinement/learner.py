@@ -114,7 +114,7 @@ class Learner:
         )
         if uses_muon(self.settings) and self.steps >= FEWEST_MUON_STEPS:
             kernels = [layer.conv.weight for layer in trainer.network.layers() if layer.norm is not None]
-            trainer.optimiser = Muon(trainer.optimiser.param_groups, kernels)
+            trainer.optimiser = Muon(trainer.groups, kernels)
         return trainer
 
     def teach(

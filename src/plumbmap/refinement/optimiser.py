@@ -11,6 +11,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
+
+from plumbmap.training.trainer import ADAM_BETAS
 
 MOMENTUM = 0.9
 STEP_SIZE = 0.4
@@ -18,32 +21,57 @@ STEP_SIZE = 0.4
 QUINTIC = (3.4445, -4.775, 2.0315)
 """Jordan's a, b and c: repeating s → a s + b s³ + c s⁵ takes any s between 0 and 1 close to 1."""
 REPEATS = 4
+ADAM_EPSILON = 1e-8
 
 
-class Muon(torch.optim.AdamW):
-    """Orthogonal steps for the ``kernels``, which must be followed by batch norm; AdamW for the other parameters."""
+class Muon:
+    """Orthogonal steps for the ``kernels``, which must be followed by batch norm; AdamW for the other parameters.
+
+    It has what a `Trainer` uses of torch's optimisers, without being one: those load torch's compiler.
+    """
 
     def __init__(self, groups: list[dict[str, Any]], kernels: Sequence[Tensor]) -> None:
-        super().__init__(groups)
+        self.param_groups = groups
         self.kernels = set(kernels)
+        self.state = {parameter: self._fresh(parameter) for group in groups for parameter in group["params"]}
+
+    def _fresh(self, parameter: Tensor) -> dict[str, Tensor]:
+        moments = ("exp_avg",) if parameter in self.kernels else ("exp_avg", "exp_avg_sq")
+        return {"step": torch.zeros(())} | {name: torch.zeros_like(parameter) for name in moments}
+
+    def zero_grad(self) -> None:
+        for parameter in self.state:
+            parameter.grad = None
 
     @torch.no_grad()
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
-        """Move every parameter that has a gradient."""
+    def step(self) -> None:
+        """Move every parameter."""
         for group in self.param_groups:
             for kernel in (parameter for parameter in group["params"] if parameter in self.kernels):
-                # Under AdamW's names, so that its way of saving and restoring them serves.
-                state = self.state[kernel]
-                if not state:
-                    state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(kernel))
-                momentum = state["exp_avg"].lerp_(kernel.grad, 1 - MOMENTUM)
+                momentum = self.state[kernel]["exp_avg"].lerp_(kernel.grad, 1 - MOMENTUM)
                 direction = orthogonalised(kernel.grad.lerp(momentum, MOMENTUM).flatten(1))
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
                 kernel.sub_(
                     direction.view(kernel.shape), alpha=group["lr"] * STEP_SIZE * math.sqrt(max(direction.shape))
                 )
-                kernel.grad = None  # AdamW then passes over it
-        super().step()
+            others = [parameter for parameter in group["params"] if parameter not in self.kernels]
+            means, squares, steps = (
+                [self.state[p][name] for p in others] for name in ("exp_avg", "exp_avg_sq", "step")
+            )
+            adamw(
+                others, [parameter.grad for parameter in others], means, squares, [], steps, foreach=True,
+                amsgrad=False, beta1=ADAM_BETAS[0], beta2=ADAM_BETAS[1], lr=group["lr"],
+                weight_decay=group["weight_decay"], eps=ADAM_EPSILON, maximize=False,
+            )  # fmt: skip
+
+    def state_dict(self) -> dict[str, Any]:
+        """Parameters are known by their numbers."""
+        return {"state": dict(enumerate(self.state.values())), "param_groups": [{"params": range(len(self.state))}]}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for number, own in enumerate(self.state.values()):
+            for name, tensor in saved["state"][number].items():
+                own[name].copy_(tensor)
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:

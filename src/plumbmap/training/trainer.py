@@ -3,6 +3,8 @@
 import copy
 import math
 from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -63,12 +65,16 @@ class Trainer:
         self.peak_rate = PEAK_RATE[network.architecture.name]
         decayed = [layer.conv.weight for layer in network.layers() if layer.log_std is None]
         others = [p for p in network.parameters() if not any(p is weight for weight in decayed)]
-        groups = [{"params": decayed, "weight_decay": WEIGHT_DECAY}, {"params": others, "weight_decay": 0.0}]
-        self.optimiser = torch.optim.AdamW(groups, betas=ADAM_BETAS, foreach=True)
+        self.groups = [{"params": decayed, "weight_decay": WEIGHT_DECAY}, {"params": others, "weight_decay": 0.0}]
         self.steps = 0
         self.generator = torch.Generator(device)
         for layer in network.layers():
             layer.generator = self.generator
+
+    @cached_property
+    def optimiser(self) -> Any:
+        """Another may be set first. Making any of torch's loads its compiler, which takes 160 MB and seconds."""
+        return torch.optim.AdamW(self.groups, betas=ADAM_BETAS, foreach=True)
 
     def run(self, crops: Callable[[np.random.Generator], Batch], loss: LossFunction, rates: Iterable[float]) -> float:
         """Take one step for each rate, given as a share of the peak rate, and return the mean loss."""
