@@ -21,6 +21,7 @@ from plumbmap.models import familiarity
 from plumbmap.models.model import Model
 from plumbmap.models.reading import as_trained, channels, levelled
 from plumbmap.notices import warn
+from plumbmap.runs.memory import release_freed_memory
 from plumbmap.scenes.sampling import around
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import PredictSettings
@@ -134,6 +135,8 @@ class Mapper:
         """The layers of each window. Ground outside the area is not read."""
         parts = [self._parts_on_area(window) for window in windows]
         mapped = iter(self._mapped([part for own in parts for part in own]))
+        if self.earlier:  # comparing dates leaves many small gaps, of no use to the network's large arrays
+            release_freed_memory()
         return [self._joined(window, {part: next(mapped) for part in own}) for window, own in zip(windows, parts)]
 
     def _parts_on_area(self, window: Window) -> list[Window]:
