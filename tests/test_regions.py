@@ -148,6 +148,12 @@ def test_methods_without_regions_have_a_lower_limit(streams, image, monkeypatch,
         plumbmap.refine(image, streams.labels, **options)
 
 
+def test_too_many_features_are_refused(streams, image, monkeypatch):
+    monkeypatch.setattr("plumbmap.refinement.features.MAX_FEATURES", 3)
+    with pytest.raises(plumbmap.InputError, match="features; the limit is 3"):
+        plumbmap.refine(image, streams.labels)
+
+
 def test_the_fast_readings_match_plain_ones():
     rng = np.random.default_rng(0)
     images = rng.normal(size=(2, 90, 120)).astype(np.float32)

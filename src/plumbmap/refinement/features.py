@@ -4,6 +4,7 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
+from plumbmap.errors import InputError
 from plumbmap.io.placement import parts_in_pixels
 from plumbmap.io.vectors import matching, require_writable
 from plumbmap.models.model import Model
@@ -21,12 +22,16 @@ SMALLEST_FIELD_M2 = 600
 """Limits on the median area of a layer's polygons. Between them both models are tried."""
 CLOSER_PX = 1.0
 """Labels near both a road and a stream are roads if they are closer to the road by this much."""
+MAX_FEATURES = 1_000_000
+"""On the image or not. So many take 3.4 GiB."""
 OWN_TRAINING = ("network", "uncertainty", "dropout", "schedule", "class_field")
 """Settings that only a network of the job's own can follow."""
 
 
 def make_plan(scene: Scene, frame: gpd.GeoDataFrame, label: str, settings: RefineSettings, given: Model | None) -> Plan:
     """The plan with the user's model; else with a packaged one or the flow of water, if that explains the labels."""
+    if len(frame) > MAX_FEATURES:
+        raise InputError(f"{label} has {len(frame):,} features; the limit is {MAX_FEATURES:,}. Clip it to the image.")
     require_writable(frame, label)
     if settings.method == "field" and settings.feature == "stream":
         return _for_streams(plan_with(scene, frame, label, settings, given))
