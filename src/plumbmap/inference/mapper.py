@@ -76,11 +76,9 @@ class Mapper:
             raise InputError("The sample layers need a model with uncertainty; this one has --uncertainty none.")
         working = as_trained(scene, description)
         if len(working.names) < len(inputs.bands):
-            warn(
-                "%s lacks %s, so the map is less sure than it could be.",
-                scene.label,
-                ", ".join(inputs.optional).upper(),
-            )
+            lacking = ", ".join(inputs.optional).upper()
+            wind = " Water that wind has roughened can be missed altogether." if lacking == "VH" else ""
+            warn("%s lacks %s, so the map is less sure than it could be.%s", scene.label, lacking, wind)
         variant = description.variant(len(working.names))
         if not variant.calibration.pixels:
             warn("The model was never calibrated, so its probabilities and extents promise nothing.")
