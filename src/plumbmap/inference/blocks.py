@@ -29,6 +29,7 @@ def side_by_side(jobs: int) -> Iterator[ThreadPoolExecutor]:
 
     def start_thread() -> None:
         inherit_notices()
+        cores()  # torch sets a thread up on its first use, which would undo the next line
         torch.set_num_threads(available // threads)
 
     pool = ThreadPoolExecutor(threads, initializer=start_thread)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from plumbmap.grid import Window
-from plumbmap.inference.blocks import cores, run_blocks
+from plumbmap.inference.blocks import cores, run_blocks, side_by_side
 from plumbmap.networks.network import class_log_probabilities, mixed_precision
 from plumbmap.networks.sampling import Predictor
 from plumbmap.refinement.corridor import NO_FOLD, Block, Corridor, Reader, pixels_of
@@ -92,19 +91,10 @@ def _on_one_thread_each(view: Callable[[Turn], np.ndarray], turns: Sequence[Turn
 
     So the caller's cores are shared among the views, and not within one.
     """
-    available = cores()
-    if available == 1:
+    if cores() == 1:
         return list(map(view, turns))
-
-    def start_thread() -> None:
-        cores()  # torch sets a thread up on its first use, which would undo the next line
-        torch.set_num_threads(1)
-
-    try:
-        with ThreadPoolExecutor(available, initializer=start_thread) as pool:
-            return list(pool.map(view, turns))
-    finally:
-        torch.set_num_threads(available)
+    with side_by_side(cores()) as pool:
+        return list(pool.map(view, turns))
 
 
 @dataclass(frozen=True, eq=False)
