@@ -30,13 +30,7 @@ LEVELLING_WINDOW_PX = 128
 def channels(scene: Scene, inputs: Inputs, window: Window) -> np.ndarray:
     """A model's input channels for a window of the scene."""
     outer = window.grown(inputs.halo)
-    return prepared(scene.read(outer), outer, scene.names, inputs, window)
-
-
-def prepared(values: np.ndarray, outer: Window, names: Sequence[str], inputs: Inputs, window: Window) -> np.ndarray:
-    """The channels of ``window``, from band values that cover ``outer``, which holds the window and its halo."""
-    around = window.grown(inputs.halo)
-    return window.cut(inputs.prepare(around.cut(values, outer), names), around)
+    return window.cut(inputs.prepare(scene.read(outer), scene.names), outer)
 
 
 def fit_inputs(places: Sequence[tuple[Scene, Window]], optional: Sequence[str] = (), *, contrast: bool) -> Inputs:
