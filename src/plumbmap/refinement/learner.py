@@ -16,12 +16,12 @@ from plumbmap.models.model import Description, Model
 from plumbmap.networks.network import Network, choose_device
 from plumbmap.networks.sampling import Predictor
 from plumbmap.refinement.corridor import Block, Corridor
-from plumbmap.refinement.optimiser import Muon
 from plumbmap.refinement.targets import Targets
 from plumbmap.settings import RefineSettings
 from plumbmap.training.crops import Crops, Patch
 from plumbmap.training.fit import calibrated
 from plumbmap.training.losses import LossFunction
+from plumbmap.training.muon import Muon
 from plumbmap.training.schedule import paper_schedule
 from plumbmap.training.trainer import Trainer
 
@@ -113,8 +113,7 @@ class Learner:
             averaging_length=max(self.steps // 4, 1),
         )
         if uses_muon(self.settings) and self.steps >= FEWEST_MUON_STEPS:
-            kernels = [layer.conv.weight for layer in trainer.network.layers() if layer.norm is not None]
-            trainer.optimiser = Muon(trainer.groups, kernels)
+            trainer.optimiser = Muon(trainer.groups, trainer.network)
         return trainer
 
     def teach(

@@ -1,4 +1,4 @@
-"""The optimiser of the job's own networks, which have only a few hundred steps in which to learn.
+"""The optimiser for compact networks that learn from nothing, in few steps.
 
 It is Muon (K. Jordan et al., 2024): each layer's step is its momentum with all singular values made alike, so that
 what is rare in the crops, such as a faint track, is learnt as fast as what is common. On roads it does in 400 steps
@@ -6,13 +6,13 @@ what takes AdamW 1,100. PyTorch's own takes no convolutions.
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from plumbmap.networks.network import Network
 from plumbmap.training.trainer import ADAM_BETAS
 
 MOMENTUM = 0.9
@@ -25,14 +25,14 @@ ADAM_EPSILON = 1e-8
 
 
 class Muon:
-    """Orthogonal steps for the ``kernels``, which must be followed by batch norm; AdamW for the other parameters.
+    """Orthogonal steps for the kernels that are followed by batch norm; AdamW for the other parameters.
 
     It has what a `Trainer` uses of torch's optimisers, without being one: those load torch's compiler.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], kernels: Sequence[Tensor]) -> None:
+    def __init__(self, groups: list[dict[str, Any]], network: Network) -> None:
         self.param_groups = groups
-        self.kernels = set(kernels)
+        self.kernels = {layer.conv.weight for layer in network.layers() if layer.norm is not None}
         self.state = {parameter: self._fresh(parameter) for group in groups for parameter in group["params"]}
 
     def _fresh(self, parameter: Tensor) -> dict[str, Tensor]:
