@@ -81,9 +81,9 @@ def test_the_kernel_gradient_is_right():
     pairs, weights = Pairs.of(at, at), rng.normal(size=(20, 20))
     totals = [
         (Kernel(*np.exp(np.log(KERNEL) + step)).covariance(pairs, apparent=True) * weights).sum()
-        for step in np.vstack([np.zeros(9), 1e-6 * np.eye(8, 9)])
+        for step in np.vstack([1e-2 * np.eye(8, 9), -1e-2 * np.eye(8, 9)])
     ]
-    assert KERNEL.gradient(pairs, weights)[:8] == pytest.approx((np.array(totals[1:]) - totals[0]) / 1e-6, rel=1e-3)
+    assert KERNEL.gradient(pairs, weights)[:8] == pytest.approx(np.subtract(totals[:8], totals[8:]) / 2e-2, rel=1e-3)
 
 
 def test_two_parallel_candidates_do_not_average():

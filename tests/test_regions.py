@@ -7,18 +7,24 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import shapely
 from common import QUICK, layout_of
-from drawn import layer, off_by, picture
+from drawn import layer, off_by, picture, signed_distance
 from made_runs import PARCELS, STREETS, made_run
 from made_runs import layer as made_layer
+from scipy import special
 from sizes import small_regions
 
 import plumbmap
 from plumbmap.alignment import layout as layouts
+from plumbmap.alignment.fitting import Precedent, State
 from plumbmap.alignment.likelihood import sample
 from plumbmap.alignment.regions import Atlas, Values
+from plumbmap.grid import Window
 from plumbmap.refinement import regional
+from plumbmap.refinement.corridor import NO_FOLD, Block
+from plumbmap.refinement.predictions import Logits
 from plumbmap.refinement.sampling import across, translations
 
 GRID = [shapely.LineString([(x, y), (x + dx, y + dy)]) for x in range(20, 420, 80) for y in range(20, 420, 80)
@@ -108,6 +114,39 @@ def test_a_district_with_a_shift_of_its_own_is_found_and_one_that_is_hidden_foll
     assert (errors[32:] < 1.96 * result.refined["sigma"][32:]).all()
     assert result.refined["sigma"][:32].median() < 1
     assert set(result.refined["status"][32:]) == {"no evidence"}
+
+
+class Painted:
+    """A viewer whose centre lines lie on ``lines`` with this probability."""
+
+    predictors = (None,)
+
+    def __init__(self, lines, probability):
+        peak = probability * np.exp(-(signed_distance(lines, 256) ** 2) / 2)
+        self.logits = special.logit(peak + 1e-4)[None].astype(np.float32)
+        self.looks = 0
+
+    def predictions(self, layout, folds):
+        self.block = Block(None, Window(0, 0, 256, 256), np.arange(len(layout.stations)), NO_FOLD, False)
+        return self
+
+    def each(self, take):
+        self.looks += 1
+        take(self.block, Logits(self.block.window, self.logits, self.logits))
+
+
+@pytest.mark.parametrize("own_suffice, shown, consulted", [(True, 0.9, False), (True, 0.4, True), (False, 0.9, True)])
+def test_the_packaged_model_looks_only_where_the_jobs_own_networks_may_need_it(own_suffice, shown, consulted):
+    lines = [line for line in GRID if max(line.bounds) < 200]
+    layout = layout_of(shapely.transform(lines, partial(np.add, (3, -2))))
+    own, packaged = Painted(lines, shown), Painted(lines, 0.9)
+    initial = State.initial(layout)
+    precedent = Precedent(np.zeros(2), 1.0, "sheet")
+    settled = (initial.kernel, initial.profile_model, initial.nuisance, precedent)
+    fitter = regional.RegionFitter([own, packaged], *settled, bias_px=0, contrast=0.7, own_suffice=own_suffice)
+    shift = safetensors.numpy.load(fitter(regional.Task(0, layout, None)))["shift"]
+    assert bool(packaged.looks) == consulted
+    assert np.abs(shift - (-3, 2)).max() < 0.5
 
 
 def test_a_result_that_is_written_in_parts_is_the_same(tmp_path, monkeypatch):

@@ -24,6 +24,8 @@ from plumbmap.alignment.simplest import PROOF, is_right, needed, one_shift, supp
 from plumbmap.alignment.untangle import untangled
 
 FULL_WEIGHT_PASSES = 2
+AT_REST_PX = 0.1
+"""A mean movement well inside the narrowest band."""
 OPEN_DIRECTION = 0.15
 """Lines that all run within about this many radians of one direction cannot show a shift along it."""
 
@@ -56,11 +58,13 @@ def fitted(
     error that the networks may have learnt from the labels. The terms are what the band's variance is made of.
     """
     rivals = [*rivals, state.estimate]
-    for _ in range(FULL_WEIGHT_PASSES):
-        state = conditioned(state, evidence, tempered=False, with_sigma=False)
+    state = _at_full_weight(state, evidence)
     rivals.append(state.estimate)
-    correction = supported(state)
-    state = conditioned(state, evidence, tempered=False, correction=correction)
+    correction, kernel = supported(state)
+    if state.precedent:  # the kernel began as the sample's, and needs no more fitting
+        state = conditioned(replace(state, kernel=kernel), evidence, tempered=False, correction=correction, refit=False)
+    else:
+        state = conditioned(state, evidence, tempered=False, correction=correction)
     if len(starts) and not len(state.observers.groups):
         stiff, gain = one_shift(state, evidence, starts)
         if gain < PROOF:
@@ -76,6 +80,16 @@ def fitted(
     sigma = np.sqrt(band_variance(state, terms, bias_px))
     best = replace(state.estimate, shift=turned(state, evidence), sigma=sigma)
     return Fitted(best, correction, slide_sigma(state), state.nuisance.tolerance), terms
+
+
+def _at_full_weight(state: State, evidence: Evidence) -> State:
+    """A region stops once it is at rest. If it is unlike the sample, it has a pass more to find its own kernel."""
+    for _ in range(FULL_WEIGHT_PASSES + bool(state.precedent)):
+        before = state.estimate
+        state = conditioned(state, evidence, tempered=False, with_sigma=False)
+        if state.precedent and state.estimate.movement_from(before) < AT_REST_PX:
+            break
+    return state
 
 
 def finished(fit: Fitted, *, shift_only: bool) -> Finished:

@@ -93,13 +93,19 @@ def _design(state: State, normals: np.ndarray, kernel: Kernel) -> Design:
 
 
 def conditioned(
-    state: State, evidence: Evidence, *, tempered: bool, correction: Correction = "detail", with_sigma: bool = True
+    state: State,
+    evidence: Evidence,
+    *,
+    tempered: bool,
+    correction: Correction = "detail",
+    refit: bool = True,
+    with_sigma: bool = True,
 ) -> State:
     """The original prior given ``evidence``, with a kernel that allows no more than ``correction``.
 
     The last state only starts the sweeps: the image is the same in every round, so chaining posteriors would shrink
     the bands without cause. Evidence is ``tempered`` to half its weight while networks still learn from the result.
-    A step whose sigma nothing reads can keep the last one's.
+    A step whose sigma nothing reads can keep the last one's, and one without ``refit`` keeps the kernel.
     """
     observers = state.observers
     layout = observers.layout
@@ -122,10 +128,12 @@ def conditioned(
     weighted = profiles[observers.free] ** _weights(state, evidence, tempered)[observers.free]
     likelihoods = Likelihoods(weighted, surface_likelihoods(layout, evidence.surfaces))
     anchors = layout.trusted[observers.stations]
-    first = propagate(field, likelihoods, anchors, SWEEPS_BEFORE_REFIT)
-    field, _ = refitted(first, hyperprior)
-    first.design.release()
-    field = propagate(field, likelihoods, anchors, SWEEPS_AFTER_REFIT)
+    field = propagate(field, likelihoods, anchors, SWEEPS_BEFORE_REFIT)
+    if refit:
+        design = field.design
+        field, _ = refitted(field, hyperprior)
+        design.release()
+        field = propagate(field, likelihoods, anchors, SWEEPS_AFTER_REFIT)
     return replace(
         state,
         estimate=_estimate(state, field, profiles, evidence.normals, with_sigma),

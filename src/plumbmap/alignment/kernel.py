@@ -37,6 +37,12 @@ class Places:
     def __getitem__(self, index: np.ndarray) -> Places:
         return Places(*(values[index] for values in vars(self).values()))
 
+    def shares_of(self, nodes: np.ndarray) -> np.ndarray:
+        """(place, node): how much of each node's error is felt. The nodes are sorted, and include all corners."""
+        felt = np.zeros((len(self), len(nodes)))
+        np.add.at(felt, (np.arange(len(self))[:, None], np.searchsorted(nodes, self.corners)), self.shares)
+        return felt
+
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
@@ -67,9 +73,8 @@ class Pairs:
     @classmethod
     def of(cls, a: Places, b: Places) -> Pairs:
         rows, cols = same = _where(a.piece[:, None] == b.piece)
-        nodes = np.intersect1d(a.corners[a.shares > 0], b.corners[b.shares > 0])
-        left, right = (((p.corners[..., None] == nodes) * p.shares[..., None]).sum(1) for p in (a, b))
-        corner = left @ right.T
+        nodes = np.unique(np.concatenate([a.corners, b.corners]))
+        corner = a.shares_of(nodes) @ b.shares_of(nodes).T
         cornered = _where(corner > 0)
         misled_a, misled_b = (np.where(p.piece < 0, RIGID_NUISANCE, 1) for p in (a, b))
         chord = a.bulge[rows] * b.bulge[cols]
@@ -82,8 +87,11 @@ def _where(mask: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def matern(distance: np.ndarray, length: float) -> np.ndarray:
-    """Matérn 3/2 correlation: (1 + x) exp(-x), with x = √3 distance / length."""
-    x = distance * (np.sqrt(3) / length)
+    """Matérn 3/2 correlation: (1 + x) exp(-x), with x = √3 distance / length.
+
+    Single precision is several times as quick, and will do: so rough a kernel is far from singular.
+    """
+    x = np.multiply(distance, np.sqrt(3) / length, dtype=np.float32)
     correlation = _decay(x)
     x += 1
     correlation *= x
@@ -107,7 +115,7 @@ def smooth_matern(distance: np.ndarray, length: float) -> np.ndarray:
 def _decay(x: np.ndarray) -> np.ndarray:
     """exp(-x), kept clear of the subnormal numbers, with which arithmetic is slow."""
     exponent = np.negative(x)
-    exponent[exponent < -40] = -40
+    np.maximum(exponent, -40, out=exponent)
     return np.exp(exponent, out=exponent)
 
 

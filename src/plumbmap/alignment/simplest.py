@@ -7,7 +7,7 @@ from scipy.spatial import cKDTree
 
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import State, conditioned, started_at
-from plumbmap.alignment.kernel import CORRECTIONS, Correction, Hyperprior
+from plumbmap.alignment.kernel import CORRECTIONS, Correction, Hyperprior, Kernel
 from plumbmap.alignment.layout import taper
 from plumbmap.alignment.observers import Evidence
 from plumbmap.alignment.refitting import refitted
@@ -23,15 +23,16 @@ MISPLACED_OVER_PX = 20.0
 """In a right layer a feature moves only if it is off by that many sigmas over this much line either way."""
 
 
-def supported(state: State) -> Correction:
-    """By the marginal likelihood of the sites under each kind of kernel; no simpler than the precedent."""
+def supported(state: State) -> tuple[Correction, Kernel]:
+    """With its kernel. By the marginal likelihood of the sites under each kind; no simpler than the precedent."""
     assert state.field
     corrections = CORRECTIONS[CORRECTIONS.index(state.precedent.correction if state.precedent else "shift") :]
     if len(corrections) == 1:
-        return corrections[0]
+        return corrections[0], state.kernel
     max_shift = state.observers.layout.max_shift
-    scores = [refitted(state.field, Hyperprior.of(max_shift, state.nuisance, name))[1] for name in corrections]
-    return corrections[int(np.argmax(np.array(scores) - PROOF * np.arange(len(scores))))]
+    fields, scores = zip(*(refitted(state.field, Hyperprior.of(max_shift, state.nuisance, c)) for c in corrections))
+    best = int(np.argmax(np.array(scores) - PROOF * np.arange(len(scores))))
+    return corrections[best], fields[best].design.kernel
 
 
 def one_shift(state: State, evidence: Evidence, starts: Sequence[np.ndarray]) -> tuple[State, float]:

@@ -12,11 +12,13 @@ import numpy as np
 import safetensors.numpy
 
 from plumbmap.alignment.consensus import Pieces
+from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.finishing import Fitted, fitted
 from plumbmap.alignment.fitting import CLARITY_PX, Precedent, State, conditioned, started_at
 from plumbmap.alignment.kernel import CORRECTIONS, Kernel, Nuisance
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import ProfileModel
+from plumbmap.alignment.observers import Evidence
 from plumbmap.alignment.regions import Atlas, Region, Values
 from plumbmap.alignment.simplest import NEGLIGIBLE_PX
 from plumbmap.alignment.solving import on_threads
@@ -30,7 +32,7 @@ from plumbmap.progress import bar
 from plumbmap.refinement.corridor import Reader, large_blocks
 from plumbmap.refinement.evidence import Sight
 from plumbmap.refinement.predictions import Predictions
-from plumbmap.refinement.recognition import best_first, contrast_of
+from plumbmap.refinement.recognition import Fit, best_first, contrast_of
 from plumbmap.runs.memory import forget_cached, release_freed_memory
 from plumbmap.settings import ClusterSettings
 
@@ -39,6 +41,8 @@ MORE_LOOKS = 2
 """Networks that know only the labels see faintly, and their lines take several looks to come to rest."""
 HIDDEN_CONTRAST = 0.1
 """A region with less than this share of the sample's contrast takes the layer's shift. A fit would follow noise."""
+FAMILIAR_CONTRAST = 0.9
+"""With less than this share, a region may be unlike the ground that was taught, so the packaged model looks too."""
 FAINT_AND_CLEAR_SUPPORT = (0.2, 0.3)
 """Of the stretch around a station. Below the first its district places it, and above the second its own evidence."""
 OTHER_START_PX = 5.0
@@ -77,6 +81,8 @@ class RegionFitter:
     bias_px: float
     contrast: float
     """That of the sample's fit."""
+    own_suffice: bool
+    """Whether the sample came out the same with the job's own networks alone."""
 
     def __call__(self, task: Task) -> bytes:
         with on_threads(cores()):
@@ -95,35 +101,46 @@ class RegionFitter:
         precedent = self.precedent
         initial = State.initial(layout, self.nuisance)
         initial = replace(initial, kernel=self.kernel, profile_model=self.profile_model, precedent=precedent)
-        start = started_at(initial, precedent.shift)
-        guess = replace(start.estimate, layer_shift=precedent.shift)
+        guess = replace(started_at(initial, precedent.shift).estimate, layer_shift=precedent.shift)
         unseen = Fitted(guess, precedent.correction, np.zeros(len(guess.shift)), self.nuisance.tolerance)
         if not layout.visible.any():
             return unseen
-        sight = Sight(*(viewer.predictions(layout, folds) for viewer in self.viewers))
-        evidence = sight.of(start)
-        release_freed_memory()
-        starts = [precedent.shift]
-        fits = [(conditioned(start, evidence, tempered=True, with_sigma=False), evidence)]
-        own_shift = Pieces.of(start.observers, evidence).shifts()[0]
-        if np.linalg.norm(own_shift - precedent.shift) > OTHER_START_PX:
-            starts.append(own_shift)
-            start = started_at(initial, own_shift)
-            evidence = sight.of(start, evidence)
-            fits.append((conditioned(start, evidence, tempered=True, with_sigma=False), evidence))
-        (state, evidence), *others = best_first(fits)
+        both = Sight(*(viewer.predictions(layout, folds) for viewer in self.viewers))
+        sight = Sight(both.first) if self.own_suffice else both
+        starts, (state, evidence), rivals = _first_fit(initial, precedent.shift, sight)
+        if self.own_suffice and contrast_of(state, evidence) < FAMILIAR_CONTRAST * self.contrast:
+            sight = both
+            starts, (state, evidence), rivals = _first_fit(initial, precedent.shift, sight)
         if contrast_of(state, evidence) < HIDDEN_CONTRAST * self.contrast:
             return unseen
-        rivals = [other.estimate for other, _ in others]
-        del fits, others
         for _ in range(MORE_LOOKS if self._knows_only_labels else 0):
             evidence = sight.of(state, evidence)
             state = conditioned(state, evidence, tempered=True, with_sigma=False)
         evidence = sight.of(state, evidence)
-        del sight  # and with it the networks' outputs
+        del sight, both  # and with them the networks' outputs
         release_freed_memory()
         may_be_one_shift = precedent.correction == "shift" and len(self.viewers[0].predictors) == 1
         return fitted(state, evidence, rivals, starts if may_be_one_shift else (), bias_px=self.bias_px)[0]
+
+
+def _first_fit(initial: State, layer_shift: np.ndarray, sight: Sight) -> tuple[list[np.ndarray], Fit, list[Estimate]]:
+    """Under the sample's kernel: the shifts that were tried, the best fit, and its rivals."""
+
+    def from_shift(shift: np.ndarray, known: Evidence | None = None) -> Fit:
+        start = started_at(initial, shift)
+        evidence = sight.of(start, known)
+        release_freed_memory()
+        return conditioned(start, evidence, tempered=True, refit=False, with_sigma=False), evidence
+
+    starts = [layer_shift]
+    fits = [from_shift(layer_shift)]
+    evidence = fits[0][1]
+    own_shift = Pieces.of(initial.observers, evidence).shifts()[0]
+    if np.linalg.norm(own_shift - layer_shift) > OTHER_START_PX:
+        starts.append(own_shift)
+        fits.append(from_shift(own_shift, evidence))
+    best, *others = best_first(fits)
+    return starts, best, [other.estimate for other, _ in others]
 
 
 def by_region(

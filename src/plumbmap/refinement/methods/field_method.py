@@ -14,13 +14,14 @@ import numpy as np
 from plumbmap.alignment.band_variance import learnt_bias
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.excerpts import Excerpt
-from plumbmap.alignment.finishing import Fitted, finished, fitted
+from plumbmap.alignment.finishing import AT_REST_PX, Fitted, finished, fitted
 from plumbmap.alignment.fitting import Precedent, State, clarity_of, conditioned
 from plumbmap.alignment.kernel import OWN_GROUND
 from plumbmap.alignment.observers import Evidence, look_length
 from plumbmap.alignment.solving import on_threads
 from plumbmap.inference.blocks import cores
 from plumbmap.models.model import Model
+from plumbmap.networks.sampling import Predictor
 from plumbmap.progress import bar
 from plumbmap.refinement import skill
 from plumbmap.refinement.corridor import NO_FOLD, Block
@@ -86,16 +87,31 @@ class FieldMethod(Method):
         rivals = [state.estimate for state, _ in others]
         starts = look.pieces.shifts()
         if self.given.adapt:
-            if not len(fit[0].observers.free):  # only lines are looked for with both
+            has_lines = bool(len(fit[0].observers.free))
+            if not has_lines:  # only lines are looked for with both
                 forget_cached(look)
                 self.given.predictions.forget()
             total = min(ADAPTING_ROUNDS, self.settings.rounds)
             adapted, estimates = self._trained(replace(fit[0], nuisance=OWN_GROUND), total, fit)
             if adapted and gain(fit, adapted) > 0:
                 self.knowledge = f"{self.knowledge}, adapted to this job"
-                return self._settled(adapted, estimates[:1])
+                alone = self._without_packaged(adapted) if self.sample and has_lines else None
+                return self._settled(alone or adapted, estimates[:1], own_suffice=alone is not None)
             self.trainers = ()
         return self._settled(fit, rivals, starts)
+
+    def _without_packaged(self, adapted: Fit) -> Fit | None:
+        """The fit to the job's own networks alone, if it is as good as the same. They take a fraction of the time."""
+        state, _ = adapted
+        with self.last_round.timed("evidence"):
+            predictions = Predictions.over(self.learner.corridor, self._predictors(), self._trim, turns=2)
+            evidence = Sight(predictions).of(state)
+        with self.last_round.timed("posterior"):
+            alone = conditioned(state, evidence, tempered=True, with_sigma=False)
+        return (alone, evidence) if alone.estimate.movement_from(state.estimate) < AT_REST_PX else None
+
+    def _predictors(self) -> list[Predictor]:
+        return [self.learner.predictor(trainer.averaged) for trainer in self.trainers]
 
     def _from_labels(self) -> Studied | None:
         state = State.initial(self.sample.excerpt.layout if self.sample else self.layout)
@@ -124,7 +140,7 @@ class FieldMethod(Method):
                 with this.timed("training"):
                     rates = self._rates(ANNEALED * number / total, ANNEALED * (number + 1) / total)
                     this.loss = learner.teach(self.trainers, self.folds, data, self.loss, rates, number)
-                predictors = [learner.predictor(trainer.averaged) for trainer in self.trainers]
+                predictors = self._predictors()
                 if not self.learnt:
                     self.skill = skill.measure(Predictions.over(learner.corridor, predictors), data.patches)
                     self.learnt = this.looked = self.skill.shown
@@ -164,26 +180,30 @@ class FieldMethod(Method):
             self.watch(self.sample.excerpt.within(self.layout, after.estimate) if self.sample else after.estimate)
 
     def _settled(
-        self, fit: Fit, rivals: list[Estimate], starts: Sequence[np.ndarray] = (), bias_px: float = 0
+        self,
+        fit: Fit,
+        rivals: list[Estimate],
+        starts: Sequence[np.ndarray] = (),
+        bias_px: float = 0,
+        own_suffice: bool = False,
     ) -> Studied:
         with self.last_round.timed("posterior"):
             best, self.band_terms = fitted(*fit, rivals, starts, bias_px=bias_px)
-        return Studied(best, self._fitter(fit, best, bias_px) if self.sample else None)
+        return Studied(best, self._fitter(fit, best, bias_px, own_suffice) if self.sample else None)
 
-    def _fitter(self, fit: Fit, best: Fitted, bias_px: float) -> RegionFitter:
+    def _fitter(self, fit: Fit, best: Fitted, bias_px: float, own_suffice: bool) -> RegionFitter:
         """From the sample's last round and its best fit."""
-        learner = self.learner
         state, evidence = fit
         viewers = []
         if self.trainers:
-            predictors = [learner.predictor(trainer.averaged) for trainer in self.trainers]
-            viewers.append(Viewer(learner.corridor.reader, predictors))
+            viewers.append(Viewer(self.learner.corridor.reader, self._predictors()))
         if self.given:
             viewers.append(Viewer(self.given.predictions.reader, self.given.predictions.predictors))
         _, clarity = clarity_of(state.observers.layout, evidence)
         precedent = Precedent(best.estimate.layer_shift, clarity, best.correction)
+        contrast = contrast_of(state, evidence)
         return RegionFitter(
-            viewers, state.kernel, state.profile_model, state.nuisance, precedent, bias_px, contrast_of(*fit)
+            viewers, state.kernel, state.profile_model, state.nuisance, precedent, bias_px, contrast, own_suffice
         )
 
     def _finished(self, studied: Studied) -> Estimate:
