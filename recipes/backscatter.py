@@ -127,16 +127,23 @@ def with_town(land: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return land + bands(1, rng.uniform(0.5, 1)) * walls * is_built
 
 
+def _gullies(rng: np.random.Generator) -> np.ndarray:
+    """How they light a hillside, with a spread of 1: softly, or as spurs with a lit and a shaded face."""
+    if rng.random() < 0.4:
+        return fractal(rng, (1.3, 1.6), int(rng.choice([1, 3, 6])))
+    heights = np.abs(fractal(rng, (2.0, 2.4), int(rng.choice([2, 3, 6]))))
+    slope = ndimage.gaussian_filter(heights, rng.uniform(1, 4), order=(1, 0))
+    return slope / slope.std()
+
+
 def on_hills(land: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Real land on slopes: bright toward the sensor, and away from it fading down to the noise."""
     ridges = fractal(rng, (2.4, 3.0))
     if rng.random() < 0.6:  # sharp crests, with a lit and a shaded side
         ridges = np.tanh(ridges * np.float32(rng.uniform(1, 8))) * 1.3
-    gullies = fractal(rng, (1.3, 1.6), int(rng.choice([1, 3, 6])))
-    lighting = ridges * np.float32(rng.uniform(3, 11)) + gullies * np.float32(rng.uniform(2, 5))
-    lighting = np.minimum(lighting + np.float32(rng.uniform(-5, 1)), np.float32(rng.uniform(7, 13)))
-    if rng.random() < 0.5:
-        lighting = lighting.T
+    lighting = ridges * np.float32(rng.uniform(3, 11)) + _gullies(rng) * np.float32(rng.uniform(2, 6))
+    lighting = np.minimum(lighting + np.float32(rng.uniform(-9, 1)), np.float32(rng.uniform(7, 13)))
+    lighting = ndimage.rotate(lighting, rng.uniform(0, 360), reshape=False, order=1, mode="mirror")
     vh_noise = rng.uniform(-30, -22)
     noise = bands(vh_noise + rng.uniform(0, 5), vh_noise)
     return decibels(power(land + lighting) + power(noise) * speckle(rng))
@@ -163,7 +170,7 @@ def reprocessed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     choice = rng.random()
     if choice < 0.08:
         return image + decibels(speckle(rng, (5, 8, 14)))
-    if choice < 0.46:
+    if choice < 0.52:
         size = int(rng.choice([3, 5, 5, 5, 7]))
         return filtered(image, size, in_decibels=rng.random() < 0.25)
     return image

@@ -31,6 +31,7 @@ from plumbmap.training.crops import Batch, Patch
 from plumbmap.training.dataset import LABEL_NOISE
 from plumbmap.training.held_out import calibrate, histograms, recall_thresholds, with_area_error
 from plumbmap.training.losses import Loss
+from plumbmap.training.muon import Muon
 from plumbmap.training.trainer import Trainer, cosine
 
 
@@ -46,15 +47,16 @@ class Stage(NamedTuple):
     """Of each kind of crop."""
 
 
-SHARES = {"flood": 0.69, "lake": 0.07, "site": 0.035, "plain": 0.08, "fields": 0.035, "sea": 0.035, "hills": 0.055}
+SHARES = {"flood": 0.685, "lake": 0.07, "site": 0.035, "plain": 0.08, "fields": 0.035, "sea": 0.03, "hills": 0.065}
 STAGES = (
-    Stage(9000, 1, 0.55, SHARES),
+    Stage(5000, 1, 0.55, SHARES),
     # Towns come last: while bright neighbours may mean either water or shadow, a young network learns to ignore them.
-    Stage(3000, 0.25, 0, SHARES | {"flood": 0.65, "town": 0.03, "plain": 0.1, "hills": 0.045}),
+    Stage(2600, 0.25, 0, SHARES | {"flood": 0.645, "town": 0.03, "plain": 0.09}),
 )
 FLOODS = "water/train.csv"
 SITES = "radar/still.csv"
 CROPS = 6
+WEIGHT_DECAY = 0.1
 VV_ALONE_SHARE = 0.22
 FILTER_PX = 5
 LEAST_WATER_PX = 50_000
@@ -67,7 +69,7 @@ INPUTS = Inputs(
     scaling=(Scaling(low=-30, high=3, mean=-10.24, std=3.72), Scaling(low=-35, high=-2, mean=-16.84, std=4)),
 )
 DESCRIPTION = Description(
-    network=Architecture(name="compact", uncertainty="fast", widths=(16, 32, 48, 64, 96), inputs=4, outputs=1),
+    network=Architecture(name="compact", uncertainty="fast", widths=(8, 16, 32, 64, 96), inputs=4, outputs=1),
     inputs=INPUTS,
     classes=("water",),
     pixel_size=(10, 30),
@@ -114,6 +116,8 @@ def trained(network: Network, stage: Stage, floods: list[Chip], sites: list[Chip
         averaging_length=stage.steps // 10,
     )
     trainer.peak_rate *= stage.rate_share
+    trainer.groups[0]["weight_decay"] = WEIGHT_DECAY
+    trainer.optimiser = Muon(trainer.groups, network)
     for stretch in np.array_split(np.arange(stage.steps) / stage.steps, 12):
         trainer.adapting = stretch[0] >= stage.frozen_from
         loss = trainer.run(batch, Loss(1, "both", smooth=True), map(cosine, stretch))

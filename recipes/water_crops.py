@@ -34,6 +34,12 @@ BRIGHTEST_LAKE_VH_DB = -22
 BRIGHTEST_SEA_VH_DB = -26
 """Without a shore in sight, brighter water cannot be told from a plain."""
 LEAST_SHORE_CONTRAST_DB = 5
+WARPED_SHARE = 0.5
+LOG_SCALES = (-0.35, 0.45)
+LOG_STRETCH_STD = 0.08
+WARP_RIM = 0.12
+"""No warped crop has its centre within this share of the chip's edge."""
+FROM_CENTRE = np.indices((CROP_PX, CROP_PX)).reshape(2, -1) - CROP_PX / 2
 
 
 class Chip(NamedTuple):
@@ -80,6 +86,20 @@ def cropped(chip: Chip, rng: np.random.Generator) -> Chip:
     return chip._replace(image=image.astype(np.float32, order="C"), labels=labels.copy())
 
 
+def warped(chip: Chip, rng: np.random.Generator) -> Chip:
+    """A crop at any angle and at another scale. It takes the nearest pixels, which keeps the speckle's contrast."""
+    side = len(chip.labels)
+    angle = rng.uniform(0, 2 * np.pi)
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    scales = np.exp(rng.uniform(*LOG_SCALES) + rng.normal(0, LOG_STRETCH_STD, 2)) * [1, rng.choice([-1, 1])]
+    centre = rng.uniform(WARP_RIM * side, (1 - WARP_RIM) * side, (2, 1))
+    places = np.abs((rotation * scales) @ FROM_CENTRE + centre).astype(np.int32)
+    rows, cols = np.abs(side - 1 - np.abs(side - 1 - places))  # mirrored at the chip's edges
+    pixels = (rows * side + cols).reshape(CROP_PX, CROP_PX)
+    image = chip.image.reshape(2, -1).take(pixels, axis=1)
+    return chip._replace(image=image.astype(np.float32), labels=chip.labels.take(pixels))
+
+
 @dataclass
 class Simulator:
     """Draws crops, each of a kind in ``shares``."""
@@ -115,7 +135,8 @@ class Simulator:
 
     def _flood(self, rng: np.random.Generator) -> Chip:
         index = rng.choice(len(self.floods), p=self.chances)
-        crop = cropped(self.coarse[index][rng.integers(2)] if rng.random() < 0.2 else self.floods[index], rng)
+        chip = self.coarse[index][rng.integers(2)] if rng.random() < 0.2 else self.floods[index]
+        crop = warped(chip, rng) if rng.random() < WARPED_SHARE else cropped(chip, rng)
         image = unclipped(crop.image, rng) if rng.random() < 0.5 else crop.image
         image += rng.normal(-self.gains[index], GAIN_STD_DB) + rng.normal(0, 0.3, (2, 1, 1)).astype(np.float32)
         return crop._replace(image=image)

@@ -5,7 +5,8 @@ Floods of one region are in different folds, as a new flood may have neighbours 
 
 FOLDS = (
     ("USA", "Nigeria", "plain", "bay"),
-    ("Paraguay", "Somalia", "Pakistan", "town"),
-    ("India", "Spain", "sea", "scrub"),
-    ("Ghana", "Mekong", "Sri-Lanka", "woods"),
+    ("Paraguay", "Pakistan", "town"),
+    ("India", "Spain", "sea"),
+    ("Ghana", "Mekong", "woods"),
+    ("Sri-Lanka", "Somalia", "scrub"),
 )
