@@ -22,6 +22,7 @@ from scipy import ndimage
 from plumbmap import synthetic
 from plumbmap.geometry.area import burn
 from plumbmap.grid import Window
+from plumbmap.synthetic_valleys import Valleys
 
 TILE_PX = 1024
 TILE = Window(0, 0, TILE_PX, TILE_PX)
@@ -105,22 +106,31 @@ def fields(rng):
     return landscape(rng, painted(rng, 0, parcels, 0.2, 0.5) + grass(rng) / 3, 0.02), parcels
 
 
-KINDS = {"footprints": (houses, 0.5), "km": (streets, 1.0), "parcels": (fields, 2.0)}
+def valleys(rng):
+    """Heights on 2 m pixels, with nine small networks of streams."""
+    made = Valleys(seed=rng.integers(100), size=TILE_PX // 3).make()
+    heights = np.pad(np.tile(made.image.values, (3, 3)), ((0, 0), (0, 1), (0, 1)), mode="edge")
+    lines = made.truth.affine_transform((~made.image.transform).to_shapely()).to_numpy()
+    return heights, np.concatenate([moved(lines, TILE_PX // 3 * np.array(step)) for step in np.ndindex(3, 3)])
+
+
+KINDS = {"footprints": (houses, 0.5), "km": (streets, 1.0), "parcels": (fields, 2.0), "streams": (valleys, 2.0)}
 """What draws a tile, and its pixel size in metres."""
 
 
 def write_image(folder, picture, pixel_size, across):
     place = rasterio.Affine(pixel_size, 0, WEST, 0, -pixel_size, NORTH)
-    synthetic.Picture(picture, ("red", "green", "blue"), place).save(folder / "tile.tif")
+    names, data_type = (("red", "green", "blue"), "Byte") if len(picture) == 3 else (("elevation",), "Float32")
+    synthetic.Picture(picture, names, place).save(folder / "tile.tif")
     size = f'xSize="{TILE_PX}" ySize="{TILE_PX}"'
     bands = ""
-    for band, colour in enumerate(("Red", "Green", "Blue"), 1):
+    for band, name in enumerate(names, 1):
         sources = "".join(
             f'<SimpleSource><SourceFilename relativeToVRT="1">tile.tif</SourceFilename><SourceBand>{band}</SourceBand>'
             f'<SrcRect xOff="0" yOff="0" {size}/><DstRect xOff="{col}" yOff="{row}" {size}/></SimpleSource>'
             for row, col in itertools.product(range(0, across * TILE_PX, TILE_PX), repeat=2)
         )
-        bands += f'<VRTRasterBand dataType="Byte" band="{band}"><ColorInterp>{colour}</ColorInterp>{sources}'
+        bands += f'<VRTRasterBand dataType="{data_type}" band="{band}"><Description>{name}</Description>{sources}'
         bands += "</VRTRasterBand>"
     (folder / "image.vrt").write_text(
         f'<VRTDataset rasterXSize="{across * TILE_PX}" rasterYSize="{across * TILE_PX}"><SRS>{synthetic.CRS}</SRS>'

@@ -11,7 +11,9 @@ from common import CRS, QUICK, raster
 from scipy import ndimage
 
 import plumbmap
+from plumbmap.grid import Window
 from plumbmap.refinement.features import make_plan
+from plumbmap.refinement.streams import relief
 from plumbmap.refinement.streams.fills import fills
 from plumbmap.refinement.streams.lines import smoothed
 from plumbmap.scenes.images import open_scene
@@ -247,3 +249,12 @@ def test_smoothing_keeps_ends_and_straight_runs(count):
     bent = line + np.random.default_rng(0).normal(size=line.shape)
     assert smoothed(line, 3) == pytest.approx(line)
     assert smoothed(bent, 3)[[0, -1]] == pytest.approx(bent[[0, -1]])
+
+
+def test_terrain_that_has_left_memory_is_not_worked_out_again(made, monkeypatch):
+    monkeypatch.setattr(relief, "KEPT_TILES", 1)
+    monkeypatch.setattr(relief, "TILE_PX", 64)
+    ground = relief.Relief(open_scene((made.image.values, made.image.transform, CRS)))
+    first = ground.cells(Window(0, 0, 128, 128))
+    monkeypatch.setattr(relief, "_filled", None)
+    assert np.array_equal(ground.cells(Window(0, 0, 128, 128)), first)

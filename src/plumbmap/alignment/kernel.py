@@ -38,9 +38,12 @@ class Places:
         return Places(*(values[index] for values in vars(self).values()))
 
     def shares_of(self, nodes: np.ndarray) -> np.ndarray:
-        """(place, node): how much of each node's error is felt. The nodes are sorted, and include all corners."""
+        """(place, node): how much of each node's error is felt. The nodes are sorted."""
         felt = np.zeros((len(self), len(nodes)))
-        np.add.at(felt, (np.arange(len(self))[:, None], np.searchsorted(nodes, self.corners)), self.shares)
+        for corner, share in zip(self.corners.T, self.shares.T):
+            column = np.searchsorted(nodes, corner)
+            found = np.flatnonzero(np.searchsorted(nodes, corner, side="right") > column)
+            felt[found, column[found]] += share[found]
         return felt
 
 
@@ -73,7 +76,7 @@ class Pairs:
     @classmethod
     def of(cls, a: Places, b: Places) -> Pairs:
         rows, cols = same = _where(a.piece[:, None] == b.piece)
-        nodes = np.unique(np.concatenate([a.corners, b.corners]))
+        nodes = np.unique(b.corners[b.shares > 0])
         corner = a.shares_of(nodes) @ b.shares_of(nodes).T
         cornered = _where(corner > 0)
         misled_a, misled_b = (np.where(p.piece < 0, RIGID_NUISANCE, 1) for p in (a, b))

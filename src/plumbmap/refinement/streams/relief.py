@@ -11,11 +11,12 @@ from skimage.morphology import reconstruction
 from plumbmap.alignment.likelihood import sample
 from plumbmap.grid import Window
 from plumbmap.scenes.scene import Scene
+from plumbmap.scenes.shelves import Shelf
 
 NEIGHBOURS = [(row, col) for row, col in product((-1, 0, 1), repeat=2) if row or col]
 TILE_PX = 256
 KEPT_TILES = 64
-"""About 70 MB."""
+"""About 70 MB. Others wait on disk, since the lines come back to a tile in every pass, and in any order."""
 BANK_DISTANCES_PX = (1, 2, 4, 8, 16)
 LEVEL = 0.005
 """Metres per metre. No DEM tells gentler slopes from level ground."""
@@ -49,7 +50,8 @@ class Relief:
         self.terrain = terrain
         self.pixel_size = terrain.grid.pixel_size
         self.cell_px = cell_size(terrain) / self.pixel_size
-        self._tile = lru_cache(KEPT_TILES)(self._computed)
+        self._tile = lru_cache(KEPT_TILES)(self._shelved)
+        self._shelf = Shelf(on_disk=True)
 
     def cells(self, window: Window) -> Cells:
         """The cells of any window, on the DEM or off it."""
@@ -68,6 +70,13 @@ class Relief:
             window = Window.around(part.reshape(-1, 2)).grown(1)
             out.append(sample(self.cells(window).height, part - (window.col, window.row)))
         return np.concatenate(out).astype(float) * self.pixel_size
+
+    def _shelved(self, tile: Window) -> np.ndarray:
+        cells = self._shelf.get(tile)
+        if cells is None:
+            cells = self._computed(tile)
+            self._shelf.put(tile, cells)
+        return cells
 
     def _computed(self, tile: Window) -> np.ndarray:
         outer = tile.grown(max(2**DOUBLINGS, max(BANK_DISTANCES_PX) + COMPARED_PX))
