@@ -156,6 +156,8 @@ def sites(given):
         together.mkdir(exist_ok=True)
         for fold, groups in enumerate(FOLDS):
             own = table[[Path(image).stem.split("_")[-2] in groups for image in table.image]]
+            if own.empty:
+                continue
             maps = scored(given, f"{name}_{fold}", own, given.out / f"without_{fold}.safetensors")
             for stem, part in maps.parts.items():
                 (together / stem).unlink(missing_ok=True)

@@ -59,8 +59,6 @@ CROPS = 6
 WEIGHT_DECAY = 0.1
 VV_ALONE_SHARE = 0.22
 FILTER_PX = 5
-LEAST_WATER_PX = 50_000
-"""A flood with less water than this in the chips for calibration counts for less."""
 INPUTS = Inputs(
     bands=(
         InputBand(name="vv", kind="backscatter", unit="dB"),
@@ -155,14 +153,12 @@ def left_out_counts(folds: list[Model], floods: list[Chip], bands: int) -> dict[
 def calibration_of(counts: dict[str, np.ndarray]) -> Calibration:
     """Fitted to all pixels, since users bring scenes with and without a speckle filter.
 
-    But the maximum extent must hold the next flood, so there each flood counts alike, and unfiltered: to hold the
-    channels that a filter has wiped out, it would have to take in a fifth of all land.
+    But the maximum extent is set on unfiltered ones: to hold the channels that a filter has wiped out, it would have
+    to take in a fifth of all land.
     """
     plain, smooth = np.concatenate(list(counts.values()), axis=1)
     pooled = calibrate(np.concatenate([plain, smooth]))
-    floods = [own[0].sum(0) for own in counts.values()]
-    balanced = sum(flood / max(flood[1].sum(), LEAST_WATER_PX) for flood in floods)
-    widened = pooled.model_copy(update={"possible": recall_thresholds(np.asarray(balanced), pooled)})
+    widened = pooled.model_copy(update={"possible": recall_thresholds(plain.sum(0), pooled)})
     return with_area_error(widened, plain)
 
 

@@ -18,9 +18,9 @@ from plumbmap.networks.sampling import Predictor
 from plumbmap.training.crops import Batch, Crops
 from plumbmap.training.dataset import Cell
 
-SCENE_WEIGHT = 0.35
+SCENE_WEIGHT = 0.7
 """Of unlabelled ground, against labelled. Where the two look alike, the labels win."""
-DRY_ENOUGH = 0.15
+DRY_ENOUGH = 0.3
 """Labelled ground is taught no lower probability. Else all land would push, and faint water would be lost."""
 TILE_PX = 256
 MOST_TILES = 64
