@@ -32,8 +32,8 @@ FAMILIARITY_WINDOWS = 6
 SMALLEST_TILE_PX = 16
 SAMPLED_TILE_SHRINK = 1.5
 """Tiles that take many passes are slow, and smaller ones are shared out more evenly."""
-COMPARED_TILE_SHRINK = 4 / 3
-"""With an earlier scene a tile takes twice the memory."""
+COMPARED_TILE_SHRINK = 1.2
+"""With an earlier scene a tile takes more memory."""
 SAMPLES_A_TILE = 16
 """A tile of full size has room for this many samples; with more, its area shrinks in proportion."""
 RESAMPLING_MARGIN_PX = 2

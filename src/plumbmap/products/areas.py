@@ -23,7 +23,7 @@ from plumbmap.scenes.scene import Scene
 
 CODES = EXCLUDED + 1
 PERCENTS = 101
-AREA_STEP_PX = 32
+AREA_STEP_PX = 64
 """A pixel's true area is computed once for each square of this side."""
 AREA_ERROR = 1e-5
 """The share by which one shape's area may differ when it is measured through two projections."""
