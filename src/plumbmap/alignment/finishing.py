@@ -61,7 +61,7 @@ def fitted(
     state = _at_full_weight(state, evidence)
     rivals.append(state.estimate)
     correction, kernel = supported(state)
-    if state.precedent:  # the kernel began as the sample's, and needs no more fitting
+    if state.precedent:  # the kernel began as the sample's, so that one fit is enough
         state = conditioned(replace(state, kernel=kernel), evidence, tempered=False, correction=correction, refit=False)
     else:
         state = conditioned(state, evidence, tempered=False, correction=correction)
@@ -83,10 +83,10 @@ def fitted(
 
 
 def _at_full_weight(state: State, evidence: Evidence) -> State:
-    """A region stops once it is at rest. If it is unlike the sample, it has a pass more to find its own kernel."""
-    for _ in range(FULL_WEIGHT_PASSES + bool(state.precedent)):
+    """A region first tries the sample's kernel, and stops once it is at rest."""
+    for refit in [False] * bool(state.precedent) + [True] * FULL_WEIGHT_PASSES:
         before = state.estimate
-        state = conditioned(state, evidence, tempered=False, with_sigma=False)
+        state = conditioned(state, evidence, tempered=False, refit=refit, with_sigma=False)
         if state.precedent and state.estimate.movement_from(before) < AT_REST_PX:
             break
     return state

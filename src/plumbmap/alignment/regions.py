@@ -21,8 +21,7 @@ WHOLE_LOAD = 12_000
 REGION_LOAD = 8_000
 """The most in a region, without its margin."""
 RIGID_WHOLE_LOAD = 0.5
-RIGID_REGION_LOAD = 0.8
-"""A footprint's station counts as this toward each of those two. Regions share the memory with a layer of any size."""
+"""A footprint's station counts as this toward the first. Not so in a region, which shares the memory with the layer."""
 SAMPLE_LOAD = 3_000
 SAMPLE_PATCHES = 8
 """A larger layer is first studied on so many stations, in so many patches."""
@@ -140,7 +139,7 @@ class Atlas:
         xy = self._station_xy
         squares = (xy // SQUARE_PX).view(np.complex64)[:, 0]
         _, square, crowd = np.unique(squares, return_inverse=True, return_counts=True)
-        load = np.maximum(np.where(self._rigid, RIGID_REGION_LOAD, 1), SQUARE_LOAD / crowd[square])
+        load = np.maximum(1, SQUARE_LOAD / crowd[square])
         count = math.ceil(load.sum() / REGION_LOAD)
         return [self._with_margin(box) for box in _divided(xy, load, count, count)]
 

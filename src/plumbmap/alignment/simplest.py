@@ -27,8 +27,6 @@ def supported(state: State) -> tuple[Correction, Kernel]:
     """With its kernel. By the marginal likelihood of the sites under each kind; no simpler than the precedent."""
     assert state.field
     corrections = CORRECTIONS[CORRECTIONS.index(state.precedent.correction if state.precedent else "shift") :]
-    if len(corrections) == 1:
-        return corrections[0], state.kernel
     max_shift = state.observers.layout.max_shift
     fields, scores = zip(*(refitted(state.field, Hyperprior.of(max_shift, state.nuisance, c)) for c in corrections))
     best = int(np.argmax(np.array(scores) - PROOF * np.arange(len(scores))))

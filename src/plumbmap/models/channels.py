@@ -129,9 +129,11 @@ def _derive(band: InputBand, values: np.ndarray) -> list[np.ndarray]:
 
 def _smooth(values: np.ndarray, size: int) -> np.ndarray:
     """A tent-shaped mean of the valid neighbours."""
+
+    def tent(x: np.ndarray) -> np.ndarray:
+        return ndimage.uniform_filter(ndimage.uniform_filter(x, size, mode="constant"), size, mode="constant")
+
     valid = np.isfinite(values)
-    total, share = (
-        ndimage.uniform_filter(ndimage.uniform_filter(x, size, mode="constant"), size, mode="constant")
-        for x in (np.where(valid, values, 0), valid.astype(np.float32))
-    )
-    return total / np.maximum(share, 1e-6)
+    if valid.all():  # the share of valid neighbours is then the product of that along each axis
+        return tent(values) / np.outer(*(tent(np.ones(side, np.float32)) for side in valid.shape))
+    return tent(np.where(valid, values, 0)) / np.maximum(tent(valid.astype(np.float32)), 1e-6)

@@ -29,7 +29,7 @@ from plumbmap.inference.blocks import cores, run_blocks
 from plumbmap.inference.cluster import run_on_cluster
 from plumbmap.networks.sampling import Predictor
 from plumbmap.progress import bar
-from plumbmap.refinement.corridor import Reader, large_blocks
+from plumbmap.refinement.corridor import NO_FOLD, Reader, large_blocks
 from plumbmap.refinement.evidence import Sight
 from plumbmap.refinement.predictions import Predictions
 from plumbmap.refinement.recognition import Fit, best_first, contrast_of
@@ -55,9 +55,11 @@ class Viewer(NamedTuple):
     reader: Reader
     predictors: Sequence[Predictor]
 
-    def predictions(self, layout: Layout, folds: np.ndarray) -> Predictions:
-        """No network judges ground that it was taught."""
+    def predictions(self, layout: Layout, folds: np.ndarray, *, in_turn: bool = False) -> Predictions:
+        """No network judges ground that it was taught. Other ground is judged by all, or by one after the other."""
         blocks = large_blocks(layout, folds if len(self.predictors) > 1 else None)
+        if in_turn:
+            blocks = [replace(one, fold=i % 2) if one.fold == NO_FOLD else one for i, one in enumerate(blocks)]
         return Predictions(self.reader, blocks, None, self.predictors, turns=TURNS, kept={})
 
 
@@ -82,7 +84,7 @@ class RegionFitter:
     contrast: float
     """That of the sample's fit."""
     own_suffice: bool
-    """Whether the sample came out the same with the job's own networks alone."""
+    """Whether the sample came out the same with one of the job's own networks alone."""
 
     def __call__(self, task: Task) -> bytes:
         with on_threads(cores()):
@@ -101,44 +103,45 @@ class RegionFitter:
         precedent = self.precedent
         initial = State.initial(layout, self.nuisance)
         initial = replace(initial, kernel=self.kernel, profile_model=self.profile_model, precedent=precedent)
-        guess = replace(started_at(initial, precedent.shift).estimate, layer_shift=precedent.shift)
+        start = started_at(initial, precedent.shift)
+        guess = replace(start.estimate, layer_shift=precedent.shift)
         unseen = Fitted(guess, precedent.correction, np.zeros(len(guess.shift)), self.nuisance.tolerance)
         if not layout.visible.any():
             return unseen
         both = Sight(*(viewer.predictions(layout, folds) for viewer in self.viewers))
-        sight = Sight(both.first) if self.own_suffice else both
-        starts, (state, evidence), rivals = _first_fit(initial, precedent.shift, sight)
-        if self.own_suffice and contrast_of(state, evidence) < FAMILIAR_CONTRAST * self.contrast:
+        sight = Sight(self.viewers[0].predictions(layout, folds, in_turn=True)) if self.own_suffice else both
+        starts, (state, evidence), rivals = _first_fit(start, precedent.shift, sight)
+        has_lines = bool(len(state.observers.free))  # the packaged model has no say on footprints
+        if self.own_suffice and has_lines and contrast_of(state, evidence) < FAMILIAR_CONTRAST * self.contrast:
             sight = both
-            starts, (state, evidence), rivals = _first_fit(initial, precedent.shift, sight)
+            starts, (state, evidence), rivals = _first_fit(start, precedent.shift, sight)
         if contrast_of(state, evidence) < HIDDEN_CONTRAST * self.contrast:
             return unseen
         for _ in range(MORE_LOOKS if self._knows_only_labels else 0):
             evidence = sight.of(state, evidence)
             state = conditioned(state, evidence, tempered=True, with_sigma=False)
         evidence = sight.of(state, evidence)
-        del sight, both  # and with them the networks' outputs
+        del sight, both, start  # and with them the networks' outputs
         release_freed_memory()
         may_be_one_shift = precedent.correction == "shift" and len(self.viewers[0].predictors) == 1
         return fitted(state, evidence, rivals, starts if may_be_one_shift else (), bias_px=self.bias_px)[0]
 
 
-def _first_fit(initial: State, layer_shift: np.ndarray, sight: Sight) -> tuple[list[np.ndarray], Fit, list[Estimate]]:
-    """Under the sample's kernel: the shifts that were tried, the best fit, and its rivals."""
+def _first_fit(start: State, layer_shift: np.ndarray, sight: Sight) -> tuple[list[np.ndarray], Fit, list[Estimate]]:
+    """From the ``start`` at the layer's shift, under the sample's kernel: the shifts tried, the best fit, its rivals."""
 
-    def from_shift(shift: np.ndarray, known: Evidence | None = None) -> Fit:
-        start = started_at(initial, shift)
-        evidence = sight.of(start, known)
+    def fitted_from(state: State, known: Evidence | None = None) -> Fit:
+        evidence = sight.of(state, known)
         release_freed_memory()
-        return conditioned(start, evidence, tempered=True, refit=False, with_sigma=False), evidence
+        return conditioned(state, evidence, tempered=True, refit=False, with_sigma=False), evidence
 
     starts = [layer_shift]
-    fits = [from_shift(layer_shift)]
+    fits = [fitted_from(start)]
     evidence = fits[0][1]
-    own_shift = Pieces.of(initial.observers, evidence).shifts()[0]
+    own_shift = Pieces.of(start.observers, evidence).shifts()[0]
     if np.linalg.norm(own_shift - layer_shift) > OTHER_START_PX:
         starts.append(own_shift)
-        fits.append(from_shift(own_shift, evidence))
+        fits.append(fitted_from(started_at(start, own_shift), evidence))
     best, *others = best_first(fits)
     return starts, best, [other.estimate for other, _ in others]
 

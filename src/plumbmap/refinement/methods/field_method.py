@@ -96,7 +96,7 @@ class FieldMethod(Method):
             if adapted and gain(fit, adapted) > 0:
                 self.knowledge = f"{self.knowledge}, adapted to this job"
                 alone = self._without_packaged(adapted) if self.sample and has_lines else None
-                return self._settled(alone or adapted, estimates[:1], own_suffice=alone is not None)
+                return self._settled(alone or adapted, estimates[:1], own_suffice=bool(alone) or not has_lines)
             self.trainers = ()
         return self._settled(fit, rivals, starts)
 
