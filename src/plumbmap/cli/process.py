@@ -26,6 +26,9 @@ REFINE_ENVIRONMENT = {
     "LRU_CACHE_CAPACITY": "64",
     "ARROW_DEFAULT_MEMORY_POOL": "system",  # its own allocator would be a second heap
 }
+SPINS = "1000"
+"""How long torch's threads wait for each other before they sleep. With OpenMP's own 300,000, two commands that train
+at the same time spin on each other's cores, and both take fifty times as long."""
 ONE_HEAP = ("flood", "predict", "refine")
 """Commands whose threads make few, large arrays. With a heap each, what one has freed would be of no use to another."""
 
@@ -33,6 +36,7 @@ ONE_HEAP = ("flood", "predict", "refine")
 def tuned(name: str, callback: Callable[..., None], /, **given: Any) -> None:
     """Load the function ``name``, and run its command."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks Linux for huge pages, and meets fewer faults
+    os.environ.setdefault("GOMP_SPINCOUNT", SPINS)
     if name == "refine":
         for variable, value in REFINE_ENVIRONMENT.items():
             os.environ.setdefault(variable, value)
