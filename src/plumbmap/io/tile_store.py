@@ -72,9 +72,10 @@ class TileStore:
                     dataset.write(layers[name], list(self._indexes(name)))
             write_whole(self.path(window), memory.getbuffer())
 
-    def read(self, name: str, window: Window) -> np.ndarray:
-        """Any window of a layer, as ``(band, row, col)``; NODATA off the grid."""
-        values = np.empty((self.bands[name], *window.shape), np.uint8)
+    def read(self, names: str | Sequence[str], window: Window) -> np.ndarray:
+        """Any window of a layer, or of several one after the other, as ``(band, row, col)``; NODATA off the grid."""
+        indexes = [index for name in ([names] if isinstance(names, str) else names) for index in self._indexes(name)]
+        values = np.empty((len(indexes), *window.shape), np.uint8)
         if window.overlap(self.grid.window) != window:
             values.fill(NODATA)
         inside = window.overlap(self.grid.window).snapped(self.size)
@@ -86,7 +87,7 @@ class TileStore:
                 continue
             where = rasterio.windows.Window(part.col - tile.col, part.row - tile.row, part.width, part.height)
             with opened(self.path(tile)) as dataset:
-                dataset.read(list(self._indexes(name)), window=where, out=part.cut(values, window))
+                dataset.read(indexes, window=where, out=part.cut(values, window))
         return values
 
     def _indexes(self, name: str) -> range:

@@ -15,8 +15,7 @@ def measure(store: TileStore, scene: Scene, zones: areas.Zones, area_error: floa
     """The rows of ``areas.csv``. ``area_error`` is the calibration's."""
     totals = np.zeros((len(zones.names) + 1, areas.CODES * areas.PERCENTS))
     for tile in store.windows:
-        extent = store.read("extent", tile)[0]
-        probability = store.read("probability", tile)
+        (extent,), probability = np.split(store.read(("extent", "probability"), tile), [1])
         for piece in tile.tiles(PIECE_PX):
             percent = piece.cut(probability, tile).sum(0, dtype=np.int16)
             for zone, found in areas.tally(piece.cut(extent, tile), percent, scene, piece, zones).items():

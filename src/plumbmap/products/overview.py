@@ -44,8 +44,9 @@ class Overview:
         for tile in store.windows:
             part = tile.overlap(window)
             if part.height and part.width:
-                layers = [store.read(name, part)[0] for name in ("backdrop", "extent", "confidence")]
-                overview.paste(Window(part.row - window.row, part.col - window.col, *part.shape), *layers)
+                backdrop, *_, extent, confidence = store.read(("backdrop", "extent", "confidence"), part)
+                place = Window(part.row - window.row, part.col - window.col, *part.shape)
+                overview.paste(place, backdrop, extent, confidence)
         return overview
 
     def paste(self, window: Window, backdrop: np.ndarray, extent: np.ndarray, confidence: np.ndarray) -> None:

@@ -128,7 +128,7 @@ class RegionFitter:
 
 
 def _first_fit(start: State, layer_shift: np.ndarray, sight: Sight) -> tuple[list[np.ndarray], Fit, list[Estimate]]:
-    """From the ``start`` at the layer's shift, under the sample's kernel: the shifts tried, the best fit, its rivals."""
+    """From the ``start`` at the layer's shift: the shifts that were tried, the best fit, and its rivals."""
 
     def fitted_from(state: State, known: Evidence | None = None) -> Fit:
         evidence = sight.of(state, known)

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from plumbmap.editing.corrected import Corrected
 from plumbmap.errors import InputError
 from plumbmap.geometry.shapes import runs
 from plumbmap.grid import Grid, Window
-from plumbmap.notices import warn
+from plumbmap.notices import inheritance, warn
 from plumbmap.report.pictures import painter
 from plumbmap.report.render import data_url
 from plumbmap.report.viewer import saved_grid
@@ -30,6 +31,7 @@ MOST_PICTURES = 128
 MOST_PLACED = 200_000
 """Stations that suffice to choose those pictures."""
 MARGIN_PX = 96
+PAINTERS = 3
 OVERVIEW_PX = 2048
 LARGEST_OVERVIEW_PX = 300_000_000
 """A larger area gets no overview, which could take longer to read than the run did."""
@@ -57,15 +59,17 @@ class Backdrop:
         area = Window.around(points).grown(margin).overlap(scene.grid.window)
         windows = scene.grid.part(area).tiles(PICTURE_PX)
         sample = points[:: len(points) // MOST_PICTURES + 1]
-        pictures = []
-        if len(windows) > MOST_PICTURES:
+        has_gaps = len(windows) > MOST_PICTURES
+        if has_gaps:
             windows = _first_windows(points[:MOST_PLACED] - (area.col, area.row), area)
-            pictures = _overview(scene, area)
         # One more pixel closes the hairline between neighbours.
         windows = [Window(area.row + w.row, area.col + w.col, w.height + 1, w.width + 1).overlap(area) for w in windows]
         paint = painter(scene, max(windows, key=lambda window: shapely.intersects_xy(window.box, sample).sum()))
-        pictures += [{"url": data_url(paint(window)), "box": window.box.bounds} for window in windows]
-        return cls(scene.grid, scene.label, pictures)
+        with ThreadPoolExecutor(PAINTERS, initializer=inheritance()) as pool:
+            overview = pool.submit(_overview, scene, area) if has_gaps else None
+            urls = pool.map(lambda window: data_url(paint(window)), windows)
+            close_ups = [{"url": url, "box": window.box.bounds} for url, window in zip(urls, windows)]
+            return cls(scene.grid, scene.label, [*(overview.result() if overview else []), *close_ups])
 
     @classmethod
     def of_page(cls, path: Path) -> Backdrop | None:

@@ -23,10 +23,12 @@ def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:
     def values(window: Window) -> np.ndarray:
         return _read(scene, window)[shown] if shown else _hillshade(scene, window)
 
-    limits = percentiles(values(typical))
+    sample = values(typical)
+    limits = percentiles(sample)
 
     def paint(window: Window) -> np.ndarray:
-        levels = np.nan_to_num(255 * stretched(values(window), limits), nan=NO_DATA_GREY)
+        levels = 255 * stretched(sample if window == typical else values(window), limits)
+        levels = np.nan_to_num(levels, nan=NO_DATA_GREY)
         return levels.astype(np.uint8).transpose(1, 2, 0)
 
     return paint

@@ -53,8 +53,7 @@ def class_tiles(store: TileStore, overview: Overview) -> tuple[dict[str, Any], d
     wet_pixels = {}
     size = 0
     for block in store.grid.tiles(BLOCK_PX):
-        extent = store.read("extent", block)[0]
-        confidence = store.read("confidence", block)[0]
+        extent, confidence = store.read(("extent", "confidence"), block)
         for window in block.tiles(TILE_PX):
             codes = window.cut(extent, block)
             wet = int(np.count_nonzero((codes > DRY) & (codes < NORMAL)))
