@@ -10,7 +10,7 @@ from plumbmap.geometry.area import Area
 from plumbmap.grid import Window
 from plumbmap.models.model import Calibration
 from plumbmap.scenes.masks import UNKNOWN
-from plumbmap.training.adaptation import confined, no_narrower
+from plumbmap.training.adaptation import beats, confined, no_narrower
 from plumbmap.training.held_out import LOGITS, calibrate
 from plumbmap.training.labels import VectorLabels
 from plumbmap.training.trainer import PEAK_RATE
@@ -107,6 +107,17 @@ def test_the_starting_model_is_kept_when_training_does_harm(radar, water, floode
     trained = plumbmap.train(radar, water, model="starter", steps=2)
     assert trained.summary["starting_model"]["kept"] and "did not beat" in trained.warnings[-1]
     assert np.array_equal(plumbmap.predict(radar, trained.model).probability, flooded.probability)
+
+
+@pytest.mark.parametrize(("changed", "wins"), [(0.03, True), (0.3, False)])
+def test_a_small_gain_on_held_out_ground_cannot_vouch_for_a_large_change_to_the_map(changed, wins):
+    def counts(missed):
+        histogram = np.zeros((2, len(LOGITS)))
+        histogram[:, np.searchsorted(LOGITS, [-4, 4])] = [[1000, 0], [missed, 1000 - missed]]
+        return histogram
+
+    calibration = Calibration(pixels=2000)
+    assert beats(counts(20), calibration, counts(40), calibration, changed) == wins
 
 
 def test_adapting_learns_water_that_the_starter_misses(valley):

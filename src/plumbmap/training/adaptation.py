@@ -1,5 +1,6 @@
 """Training that begins from a model, and must not end with a worse one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +9,11 @@ import torch
 from scipy import special
 
 from plumbmap.geometry.area import Area
-from plumbmap.models.calibration import calibrated_logit
-from plumbmap.models.model import Calibration, Description
+from plumbmap.models.calibration import any_class, calibrated_logit
+from plumbmap.models.model import Calibration, Description, Model
 from plumbmap.networks.network import Network
-from plumbmap.training.crops import Patch
+from plumbmap.networks.sampling import Predictor
+from plumbmap.training.crops import Batch, Patch
 from plumbmap.training.dataset import Cell
 from plumbmap.training.held_out import iou, log_loss
 from plumbmap.training.labels import Labels, VectorLabels
@@ -19,6 +21,10 @@ from plumbmap.training.losses import LossFunction
 
 LEAST_IOU_GAIN = 0.01
 """A smaller gain on held-out ground is not worth the risk to ground that nobody labelled."""
+GAIN_PER_CHANGE = 0.1
+"""Nor is one under this share of the `change` to the whole map: the held-out ground has then tested little of it."""
+TILE_PX = 256
+MOST_TILES = 64
 
 
 def confined(labels: Labels) -> Labels:
@@ -49,16 +55,42 @@ def in_context(cell: Cell, description: Description, halo: int) -> Patch:
     return patch._replace(weight=patch.weight & inside)
 
 
-def beats(counts: np.ndarray, calibration: Calibration, old_counts: np.ndarray, old_calibration: Calibration) -> bool:
+def scene_sample(cells: Sequence[Cell], description: Description) -> list[Patch]:
+    """Tiles from all over the cells' scenes, labelled or not."""
+    chips = {cell.chip: cell for cell in cells}
+    tiles = [replace(cell, window=tile) for chip, cell in chips.items() for tile in chip.scene.grid.tiles(TILE_PX)]
+    sample = np.random.default_rng(0).permutation(len(tiles))[:MOST_TILES]
+    return [tiles[i].patch(description.inputs, description.classes) for i in sample]
+
+
+def change(trained: Model, start: Model, cells: Sequence[Cell]) -> float:
+    """1 - IoU of the two models' best estimates, on a sample of the cells' scenes."""
+    patches = scene_sample(cells, start.description)
+
+    def best_estimate(model: Model) -> np.ndarray:
+        calibration = model.description.variant(len(cells[0].chip.scene.names)).calibration
+        predictor = Predictor(model.network, len(model.description.classes), samples=2)
+        logits = torch.cat([any_class(predictor.logits(Batch.of(patch).image)[0]).flatten() for patch in patches])
+        return calibrated_logit(logits, calibration).cpu().numpy() >= special.logit(calibration.best)
+
+    has_data = np.concatenate([patch.image[start.description.inputs.valid_channel].ravel() > 0 for patch in patches])
+    new, old = (best_estimate(model)[has_data] for model in (trained, start))
+    return float(np.sum(new != old) / max(np.sum(new | old), 1))
+
+
+def beats(
+    counts: np.ndarray, calibration: Calibration, old_counts: np.ndarray, old_calibration: Calibration, changed: float
+) -> bool:
     """Whether a trained model does better than the starting one, from their histograms of the held-out ground.
 
-    Both its probabilities and its best estimate must be better. Ground that is all background has no IoU.
+    Both its probabilities and its best estimate must be better, and the more so the more of the map has ``changed``.
+    Ground that is all background has no IoU.
     """
     if not calibration.pixels:
         return False
     better = log_loss(counts, calibration) < log_loss(old_counts, old_calibration)
     gain = iou(counts, calibration) - iou(old_counts, old_calibration)
-    return better and (gain >= LEAST_IOU_GAIN or not counts[1].any())
+    return better and (gain >= max(LEAST_IOU_GAIN, GAIN_PER_CHANGE * changed) or not counts[1].any())
 
 
 def no_narrower(own: Calibration, old: Calibration) -> Calibration:

@@ -13,7 +13,7 @@ from plumbmap.networks.network import Network, choose_device
 from plumbmap.networks.sampling import Predictor
 from plumbmap.notices import warn
 from plumbmap.settings import TrainSettings
-from plumbmap.training.adaptation import at_threshold, beats, draw_back, in_context, no_narrower
+from plumbmap.training.adaptation import at_threshold, beats, change, draw_back, in_context, no_narrower
 from plumbmap.training.cache import Cache
 from plumbmap.training.crops import Batch, Crops, Patch
 from plumbmap.training.dataset import Cell
@@ -199,7 +199,8 @@ def _better(
     old_calibration = start.description.variant(len(held[0].chip.scene.names)).calibration
     predictor = Predictor(start.network, len(start.description.classes), CALIBRATION_SAMPLES)
     old_counts = histograms(predictor, map(patch, held)).sum(0)
-    kept = not beats(counts, calibration, old_counts, old_calibration)
+    changed = change(trained, start, held) if len(held) < FEWEST_CELLS_TO_RECALIBRATE else 0
+    kept = not beats(counts, calibration, old_counts, old_calibration, changed)
     starting_model = {"iou": iou(old_counts, old_calibration), "kept": kept}
     if not kept:
         return trained, {"held_out": held_out_scores(counts, calibration), "starting_model": starting_model}

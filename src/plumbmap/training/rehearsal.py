@@ -15,15 +15,14 @@ from torch import Tensor
 from plumbmap.models.calibration import calibrated_logit
 from plumbmap.models.model import Calibration, Description, Model
 from plumbmap.networks.sampling import Predictor
+from plumbmap.training.adaptation import scene_sample
 from plumbmap.training.crops import Batch, Crops
 from plumbmap.training.dataset import Cell
 
 SCENE_WEIGHT = 0.7
 """Of unlabelled ground, against labelled. Where the two look alike, the labels win."""
-DRY_ENOUGH = 0.3
+DRY_ENOUGH = 0.25
 """Labelled ground is taught no lower probability. Else all land would push, and faint water would be lost."""
-TILE_PX = 256
-MOST_TILES = 64
 PIXELS_AN_ANCHOR = 256
 POND_SIGMAS_PX = (3, 30)
 SHORE_STEEPNESS = (1, 20)
@@ -51,10 +50,7 @@ class Rehearsal:
     def of(cls, dry: Crops, cells: Sequence[Cell], start: Model) -> Rehearsal:
         """From the crops of the labelled ``cells``, and a sample of their scenes."""
         description = start.description
-        chips = {cell.chip: cell for cell in cells}
-        tiles = [replace(cell, window=tile) for chip, cell in chips.items() for tile in chip.scene.grid.tiles(TILE_PX)]
-        sample = np.random.default_rng(0).permutation(len(tiles))[:MOST_TILES]
-        patches = [tiles[i].patch(description.inputs, description.classes) for i in sample]
+        patches = scene_sample(cells, description)
         calibration = description.variant(len(cells[0].chip.scene.names)).calibration
         rehearsal = cls(dry, dry, Predictor(start.network, 1), calibration)
         wet = [np.argwhere(rehearsal._said(Batch.of(patch).image)[0, 0].numpy() > 0.5) for patch in patches]
