@@ -126,7 +126,7 @@ class Painted:
         self.logits = special.logit(peak + 1e-4)[None].astype(np.float32)
         self.looks = 0
 
-    def predictions(self, layout, folds):
+    def predictions(self, layout, folds, in_turn=False):
         self.block = Block(None, Window(0, 0, 256, 256), np.arange(len(layout.stations)), NO_FOLD, False)
         return self
 
@@ -147,6 +147,15 @@ def test_the_packaged_model_looks_only_where_the_jobs_own_networks_may_need_it(o
     shift = safetensors.numpy.load(fitter(regional.Task(0, layout, None)))["shift"]
     assert bool(packaged.looks) == consulted
     assert np.abs(shift - (-3, 2)).max() < 0.5
+
+
+def test_networks_that_take_turns_never_judge_ground_that_they_were_taught():
+    layout = layout_of([shapely.LineString([(10, y), (246, y)]) for y in (10, 120, 240)])
+    folds = np.array([0, 1, NO_FOLD])[layout.stations.row]
+    blocks = regional.Viewer(None, (None, None)).predictions(layout, folds, in_turn=True).blocks
+    for block in blocks:
+        assert block.fold in (0, 1) and set(folds[block.stations]) <= {block.fold, NO_FOLD}
+    assert sum(len(block.stations) for block in blocks) == len(folds)
 
 
 def test_a_result_that_is_written_in_parts_is_the_same(tmp_path, monkeypatch):
