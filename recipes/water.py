@@ -8,6 +8,7 @@ is written to OUT/water.safetensors. Networks that OUT already holds are not tra
 water/val.csv.
 """
 
+import copy
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat
@@ -45,13 +46,17 @@ class Stage(NamedTuple):
     that tells a sea from a plain. Early on, the rate is too high to do without them."""
     shares: dict[str, float]
     """Of each kind of crop."""
+    kept: float = 1.0
+    """The share of its change to the weights that stays."""
 
 
 SHARES = {"flood": 0.685, "lake": 0.07, "site": 0.035, "plain": 0.08, "fields": 0.035, "sea": 0.03, "hills": 0.065}
 STAGES = (
     Stage(5000, 1, 0.55, SHARES),
-    # Towns come last: while bright neighbours may mean either water or shadow, a young network learns to ignore them.
+    # Towns come late: while bright neighbours may mean either water or shadow, a young network learns to ignore them.
     Stage(2600, 0.25, 0, SHARES | {"flood": 0.645, "town": 0.03, "plain": 0.09}),
+    # Shallows teach that a soft edge may be a shore. The whole lesson would make dark fields sure water; half does not.
+    Stage(1100, 0.2, 0, SHARES | {"flood": 0.6, "town": 0.025, "plain": 0.09, "lake": 0.045, "shallows": 0.075}, 0.5),
 )
 FLOODS = "water/train.csv"
 SITES = "radar/still.csv"
@@ -98,7 +103,8 @@ def patch_of(chip: Chip, bands: int = 2) -> Patch:
 
 
 def trained(network: Network, stage: Stage, floods: list[Chip], sites: list[Chip]) -> Network:
-    """The running mean of the weights at the end of a stage."""
+    """The running mean of the weights at the end of a stage, drawn back toward those at its start."""
+    start = copy.deepcopy(network.state_dict())
     simulator = Simulator(floods, sites, stage.shares)
 
     def batch(rng: np.random.Generator) -> Batch:
@@ -120,7 +126,11 @@ def trained(network: Network, stage: Stage, floods: list[Chip], sites: list[Chip
         trainer.adapting = stretch[0] >= stage.frozen_from
         loss = trainer.run(batch, Loss(1, "both", smooth=True), map(cosine, stretch))
         print(f"{current_process().name}: step {trainer.steps} of {stage.steps}, loss {loss:.4f}", flush=True)
-    return trainer.averaged.cpu()
+    learnt = trainer.averaged.cpu()
+    for name, tensor in learnt.state_dict().items():
+        if tensor.is_floating_point():
+            tensor.lerp_(start[name], 1 - stage.kept)
+    return learnt
 
 
 def train_without(groups: tuple[str, ...], data: Path, path: Path) -> None:

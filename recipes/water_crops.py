@@ -34,6 +34,9 @@ BRIGHTEST_LAKE_VH_DB = -22
 BRIGHTEST_SEA_VH_DB = -26
 """Without a shore in sight, brighter water cannot be told from a plain."""
 LEAST_SHORE_CONTRAST_DB = 5
+SHORE_LAND_SHARES = (0.1, 0.6)
+SHALLOWS_PX = (2, 14)
+"""At the shore, water returns such a share of the land's power, which falls by a factor of e over such a width."""
 WARPED_SHARE = 0.5
 LOG_SCALES = (-0.35, 0.45)
 LOG_STRETCH_STD = 0.08
@@ -54,6 +57,11 @@ class Chip(NamedTuple):
 def levelled(image: np.ndarray) -> np.ndarray:
     """As the model reads it, if it is a whole scene."""
     return image - gain_of(image[:, None])
+
+
+def brightest_beside(land: np.ndarray) -> float:
+    """The VH of the brightest water that shows against this land."""
+    return min(level_of(land)[1].item() - LEAST_SHORE_CONTRAST_DB, BRIGHTEST_LAKE_VH_DB)
 
 
 def coarser(chip: Chip, factor: int) -> Chip:
@@ -152,6 +160,20 @@ class Simulator:
         crop = self._land(rng)
         return self._with_water(crop._replace(image=with_town(crop.image, rng)), rng, 0.85)
 
+    def _shallows(self, rng: np.random.Generator) -> Chip:
+        """Water that fades into its shore, through plants or surf. A soft edge must not pass for a hill's shadow."""
+        crop = self._land(rng)
+        land = with_town(crop.image, rng) if rng.random() < 0.3 else crop.image
+        is_water = fractal(rng, (2.4, 3.0)) > rng.uniform(-0.8, 0.6)
+        from_shore = ndimage.distance_transform_edt(is_water).astype(np.float32)
+        width = rng.uniform(*SHALLOWS_PX) * np.exp(0.5 * fractal(rng))
+        land_share = np.where(is_water, rng.uniform(*SHORE_LAND_SHARES) * np.exp(-from_shore / width), 1)
+        land_share = ndimage.gaussian_filter(land_share, 0.6)
+        water = open_water(rng, brightest_beside(crop.image))
+        shore = np.where(is_water, crop.image, land)
+        image = decibels((1 - land_share) * power(water) + land_share * power(shore))
+        return crop._replace(image=image, labels=np.where(is_water, np.uint8(1), crop.labels))
+
     def _site(self, rng: np.random.Generator) -> Chip:
         crop = cropped(self.sites[rng.integers(len(self.sites))], rng)
         crop = crop._replace(image=crop.image + np.float32(rng.normal(0, GAIN_STD_DB)))
@@ -180,8 +202,7 @@ class Simulator:
         if rng.random() > chance:
             return crop
         wet = ndimage.gaussian_filter(self._outline(rng).astype(np.float32), rng.uniform(0.3, 0.9))
-        brightest = min(level_of(crop.image)[1].item() - LEAST_SHORE_CONTRAST_DB, BRIGHTEST_LAKE_VH_DB)
-        image = decibels(wet * power(open_water(rng, brightest)) + (1 - wet) * power(crop.image))
+        image = decibels(wet * power(open_water(rng, brightest_beside(crop.image))) + (1 - wet) * power(crop.image))
         return crop._replace(image=image, labels=np.where(wet > 0.5, np.uint8(1), crop.labels))
 
     def _outline(self, rng: np.random.Generator) -> np.ndarray:

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import rasterio
 from affine import Affine
 from click.testing import CliRunner
 from common import CRS, PLACE, best, iou, raster
@@ -15,6 +16,7 @@ from plumbmap import InputError
 from plumbmap.cli import flood as flood_command
 from plumbmap.codes import DRY, EXCLUDED, NORMAL, POSSIBLE
 from plumbmap.inference import change, context, filters, terrain
+from plumbmap.tutorial import write_floodplain
 
 SIDE = 128
 LAND = (-9.5, -16.0)
@@ -184,6 +186,13 @@ def test_a_dry_plain_is_never_sure_and_the_sea_is_found():
     assert mapped((speckled(0, (everywhere, SAND)) + fields, PLACE, CRS)).extent.max() < 3
     sea = mapped((speckled(0, (everywhere, (-15, -28.5))), PLACE, CRS))
     assert best(sea).mean() > 0.99 and sea.summary["gain_db"] == 0 and not sea.warnings
+
+
+def test_shallows_that_fade_into_the_shore_are_not_taken_for_shadow(tmp_path):
+    place = write_floodplain(tmp_path, 640)
+    with rasterio.open(place / "truth.tif") as truth:
+        flooded = truth.read(1) == 1
+    assert best(mapped(place / "scene.tif"))[flooded].mean() > 0.985
 
 
 @pytest.mark.parametrize("size", [1, 2, 4])
