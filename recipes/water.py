@@ -28,6 +28,7 @@ from plumbmap.models.channels import InputBand, Inputs, Scaling
 from plumbmap.models.model import Calibration, Description, Model, Variant
 from plumbmap.networks.network import Architecture, Network, choose_device
 from plumbmap.networks.sampling import Predictor
+from plumbmap.training.adaptation import draw_back
 from plumbmap.training.crops import Batch, Patch
 from plumbmap.training.dataset import LABEL_NOISE
 from plumbmap.training.held_out import calibrate, histograms, recall_thresholds, with_area_error
@@ -46,8 +47,8 @@ class Stage(NamedTuple):
     that tells a sea from a plain. Early on, the rate is too high to do without them."""
     shares: dict[str, float]
     """Of each kind of crop."""
-    kept: float = 1.0
-    """The share of its change to the weights that stays."""
+    halved: bool = False
+    """Whether only half of its change to the weights stays."""
 
 
 SHARES = {"flood": 0.685, "lake": 0.07, "site": 0.035, "plain": 0.08, "fields": 0.035, "sea": 0.03, "hills": 0.065}
@@ -56,7 +57,7 @@ STAGES = (
     # Towns come late: while bright neighbours may mean either water or shadow, a young network learns to ignore them.
     Stage(2600, 0.25, 0, SHARES | {"flood": 0.645, "town": 0.03, "plain": 0.09}),
     # Shallows teach that a soft edge may be a shore. The whole lesson would make dark fields sure water; half does not.
-    Stage(1100, 0.2, 0, SHARES | {"flood": 0.6, "town": 0.025, "plain": 0.09, "lake": 0.045, "shallows": 0.075}, 0.5),
+    Stage(1100, 0.2, 0, SHARES | {"flood": 0.6, "town": 0.025, "plain": 0.09, "lake": 0.045, "shallows": 0.075}, True),
 )
 FLOODS = "water/train.csv"
 SITES = "radar/still.csv"
@@ -103,8 +104,8 @@ def patch_of(chip: Chip, bands: int = 2) -> Patch:
 
 
 def trained(network: Network, stage: Stage, floods: list[Chip], sites: list[Chip]) -> Network:
-    """The running mean of the weights at the end of a stage, drawn back toward those at its start."""
-    start = copy.deepcopy(network.state_dict())
+    """The running mean of the weights at the end of a stage."""
+    start = copy.deepcopy(network)
     simulator = Simulator(floods, sites, stage.shares)
 
     def batch(rng: np.random.Generator) -> Batch:
@@ -126,11 +127,9 @@ def trained(network: Network, stage: Stage, floods: list[Chip], sites: list[Chip
         trainer.adapting = stretch[0] >= stage.frozen_from
         loss = trainer.run(batch, Loss(1, "both", smooth=True), map(cosine, stretch))
         print(f"{current_process().name}: step {trainer.steps} of {stage.steps}, loss {loss:.4f}", flush=True)
-    learnt = trainer.averaged.cpu()
-    for name, tensor in learnt.state_dict().items():
-        if tensor.is_floating_point():
-            tensor.lerp_(start[name], 1 - stage.kept)
-    return learnt
+    if stage.halved:
+        draw_back(trainer.averaged, start)
+    return trainer.averaged.cpu()
 
 
 def train_without(groups: tuple[str, ...], data: Path, path: Path) -> None:
