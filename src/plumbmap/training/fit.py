@@ -199,7 +199,8 @@ def _better(
     old_calibration = start.description.variant(len(held[0].chip.scene.names)).calibration
     predictor = Predictor(start.network, len(start.description.classes), CALIBRATION_SAMPLES)
     old_counts = histograms(predictor, map(patch, held)).sum(0)
-    changed = change(trained, start, held) if len(held) < FEWEST_CELLS_TO_RECALIBRATE else 0
+    rests_on_few = len(held) < FEWEST_CELLS_TO_RECALIBRATE and counts[1].any()  # dry ground has no IoU to weigh
+    changed = change(trained, start, held) if rests_on_few else 0
     kept = not beats(counts, calibration, old_counts, old_calibration, changed)
     starting_model = {"iou": iou(old_counts, old_calibration), "kept": kept}
     if not kept:
