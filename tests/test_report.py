@@ -2,6 +2,7 @@
 
 import json
 import re
+from urllib.request import urlopen
 
 import numpy as np
 import pypdfium2
@@ -10,6 +11,7 @@ import shapely
 from browsing import DESKTOP, PHONE, browser, needs_chromium, on_screen, opened, printed
 from click.testing import CliRunner
 from made_runs import STREETS, layer, made_run, shapes
+from PIL import Image
 
 import plumbmap
 from plumbmap.cli import app
@@ -183,6 +185,11 @@ def test_a_large_image_is_sharp_where_review_is_needed_and_coarse_elsewhere(tmp_
     assert run.summary["chosen"]["pixel_size"] > 2
     saved = backdrop.Backdrop.of_page(run.folder / "report.html")
     assert saved.grid.transform.a == 1 and len(saved.pictures) == 9
+    overview, close_up = (Image.open(urlopen(picture["url"])) for picture in saved.pictures[:2])
+    left, top, right, _ = saved.pictures[0]["box"]
+    place = np.subtract(saved.pictures[1]["box"], [left, top] * 2) * overview.width / (right - left)
+    coarse = overview.resize((8, 8), box=tuple(place)), close_up.resize((8, 8))
+    assert np.abs(np.subtract(*coarse, dtype=float)).mean() < 0.4 * np.std(coarse[1])
     first = run.stations[run.stations["feature"] == run.refined["review_rank"].argmin() + 1]
     sharp = shapely.union_all([shapely.box(*picture["box"]) for picture in saved.pictures[1:]])
     assert shapely.intersects_xy(sharp, saved.grid.to_pixels(shapely.get_coordinates(shapes(first)), None)).all()

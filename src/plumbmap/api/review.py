@@ -79,8 +79,11 @@ def review(
         result = reviewed(corrected, decided)
         if neighbours:
             result = seams.joined(result, neighbours)
-        backdrop = Backdrop.of_page(source.folder / PAGE) or Backdrop.of_record(source.run, result)
-        return RefineResult(*folder.finish(chosen, handover.write(folder, chosen, result, backdrop)))
+
+        def paint() -> Backdrop:
+            return Backdrop.of_page(source.folder / PAGE) or Backdrop.of_record(source.run, result)
+
+        return RefineResult(*folder.finish(chosen, handover.write(folder, chosen, result, paint)))
 
 
 def _neighbours(files: list[str]) -> list[Corrected]:

@@ -3,8 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import shapely
 from affine import Affine
+from PIL import Image
 
 from plumbmap.editing.corrected import Corrected
 from plumbmap.errors import InputError
@@ -65,11 +66,12 @@ class Backdrop:
         # One more pixel closes the hairline between neighbours.
         windows = [Window(area.row + w.row, area.col + w.col, w.height + 1, w.width + 1).overlap(area) for w in windows]
         paint = painter(scene, max(windows, key=lambda window: shapely.intersects_xy(window.box, sample).sum()))
+        has_overview = has_gaps and math.prod(area.shape) <= LARGEST_OVERVIEW_PX
         with ThreadPoolExecutor(PAINTERS, initializer=inheritance()) as pool:
-            overview = pool.submit(_overview, scene, area) if has_gaps else None
+            overview = [_overview(paint, area, pool)] if has_overview else []
             urls = pool.map(lambda window: data_url(paint(window)), windows)
             close_ups = [{"url": url, "box": window.box.bounds} for url, window in zip(urls, windows)]
-            return cls(scene.grid, scene.label, [*(overview.result() if overview else []), *close_ups])
+            return cls(scene.grid, scene.label, overview + close_ups)
 
     @classmethod
     def of_page(cls, path: Path) -> Backdrop | None:
@@ -111,12 +113,12 @@ def _first_windows(points: np.ndarray, area: Window) -> list[Window]:
     return [Window(row, col, PICTURE_PX, PICTURE_PX) for col, row in (squares[first] * PICTURE_PX).tolist()]
 
 
-def _overview(scene: Scene, area: Window) -> list[dict[str, Any]]:
-    if math.prod(area.shape) > LARGEST_OVERVIEW_PX:
-        return []
+def _overview(paint: Callable[[Window], np.ndarray], area: Window, pool: Executor) -> dict[str, Any]:
+    """The whole area in one picture, each of whose pixels is the mean of a square of the scene's."""
     step = math.ceil(max(area.shape) / OVERVIEW_PX)
     height, width = (math.ceil(side / step) for side in area.shape)
-    coarse = scene.on(Grid(scene.grid.crs, scene.grid.part(area).transform @ Affine.scale(step), (height, width)))
-    paint = painter(coarse, coarse.grid.window)
-    box = Window(area.row, area.col, height * step, width * step).box
-    return [{"url": data_url(paint(coarse.grid.window)), "box": box.bounds}]
+    picture = Image.new("RGB", (width, height))
+    tiles = area.tiles(math.ceil(PICTURE_PX / step) * step)
+    for tile, piece in zip(tiles, pool.map(lambda tile: Image.fromarray(paint(tile)).reduce(step), tiles)):
+        picture.paste(piece, ((tile.col - area.col) // step, (tile.row - area.row) // step))
+    return {"url": data_url(picture), "box": Window(area.row, area.col, height * step, width * step).box.bounds}

@@ -12,8 +12,6 @@ from plumbmap.scenes.scene import Scene
 TRUE_COLOUR = ("red", "green", "blue")
 NO_DATA_GREY = 34
 GAP_PX = 4
-READ_WHOLE_PX = 1024
-PIECE_PX = 256
 
 
 def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:
@@ -21,28 +19,17 @@ def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:
     shown = _shown_bands(scene)
 
     def values(window: Window) -> np.ndarray:
-        return _read(scene, window)[shown] if shown else _hillshade(scene, window)
+        return scene.read(window)[shown] if shown else _hillshade(scene, window)
 
     sample = values(typical)
     limits = percentiles(sample)
 
     def paint(window: Window) -> np.ndarray:
         levels = 255 * stretched(sample if window == typical else values(window), limits)
-        levels = np.nan_to_num(levels, nan=NO_DATA_GREY)
+        levels[np.isnan(levels)] = NO_DATA_GREY
         return levels.astype(np.uint8).transpose(1, 2, 0)
 
     return paint
-
-
-def _read(scene: Scene, window: Window) -> np.ndarray:
-    """An overview is read in pieces, since each of its pixels is made from up to a hundred."""
-    if max(window.shape) <= READ_WHOLE_PX:
-        return scene.read(window)
-    values = np.empty((len(scene.names), *window.shape), np.float32)
-    for tile in scene.grid.part(window).tiles(PIECE_PX):
-        piece = Window(window.row + tile.row, window.col + tile.col, *tile.shape)
-        piece.cut(values, window)[:] = scene.read(piece)
-    return values
 
 
 def _shown_bands(scene: Scene) -> list[int]:
@@ -56,7 +43,7 @@ def _shown_bands(scene: Scene) -> list[int]:
 def _hillshade(scene: Scene, window: Window) -> np.ndarray:
     """Lit from the upper left."""
     outer = window.grown(1)
-    down, right = np.gradient(_read(scene, outer)[0])
+    down, right = np.gradient(scene.read(outer)[0])
     return np.stack([window.cut(down + right, outer)] * 3)
 
 
