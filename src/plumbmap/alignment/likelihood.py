@@ -17,6 +17,8 @@ HIDDEN_GAIN = 3
 MOST_HIDDEN = 0.6
 MOST_FITTED = 3000
 """Profiles that suffice to fit two parameters."""
+LEAST_EXPONENT = -60
+"""Keeps exponentials clear of the subnormal numbers, with which arithmetic is slow."""
 
 
 def offsets(reach: float, step: float) -> np.ndarray:
@@ -32,9 +34,13 @@ def sample(image: np.ndarray, xy: np.ndarray) -> np.ndarray:
 def ratios(scores: np.ndarray) -> np.ndarray:
     """From log scores on the last axis, likelihoods whose mean is 1. No data gives 1."""
     seen = np.isfinite(scores)
-    q = np.exp(np.where(seen, scores - np.where(seen, scores, -1e30).max(-1, keepdims=True), -np.inf))
-    q *= seen.sum(-1, keepdims=True) / np.maximum(q.sum(-1, keepdims=True), 1e-30)
-    return np.where(seen, np.maximum(q, 1e-6), 1).astype(np.float32)
+    q = np.where(seen, scores, -1e30)
+    q -= q.max(-1, keepdims=True)
+    np.exp(np.maximum(q, LEAST_EXPONENT, out=q), out=q)
+    q *= seen.sum(-1, keepdims=True, dtype=q.dtype) / q.sum(-1, keepdims=True)
+    np.maximum(q, 1e-6, out=q)
+    q[~seen] = 1
+    return q.astype(np.float32, copy=False)
 
 
 class ProfileModel(NamedTuple):
@@ -78,5 +84,5 @@ def bell(mean: np.ndarray, variance: np.ndarray, count: int, step: float) -> np.
     exponent = steps - mean[:, None]
     exponent *= exponent
     exponent *= -0.5 / variance[:, None]
-    exponent[exponent < -60] = -60
+    exponent[exponent < LEAST_EXPONENT] = LEAST_EXPONENT
     return np.exp(exponent, out=exponent)

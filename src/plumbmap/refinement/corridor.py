@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from plumbmap.alignment.layout import Layout
 from plumbmap.geometry.area import Area
@@ -79,7 +80,7 @@ def chequerboard(layout: Layout, complete: Area, seed: int) -> list[Block]:
     return blocks
 
 
-def large_blocks(layout: Layout, folds: np.ndarray | None = None) -> list[Block]:
+def large_blocks(layout: Layout, folds: np.ndarray | None = None, context_px: int = LOOK_CONTEXT_PX) -> list[Block]:
     """For networks that learn nothing more: few blocks, so that little ground is read twice.
 
     ``folds`` has, for each station, the fold that it was taught in, or NO_FOLD.
@@ -87,7 +88,7 @@ def large_blocks(layout: Layout, folds: np.ndarray | None = None) -> list[Block]
     folds = np.full(len(layout.stations), NO_FOLD) if folds is None else folds
     places = layout.station_places.xy - layout.station_places.xy[layout.visible].min(0)
     xy = layout.stations.positions(layout.paths.xy)
-    margin = int(layout.max_shift) + LOOK_CONTEXT_PX
+    margin = int(layout.max_shift) + context_px
     seen = Window.around(np.reshape(layout.ground.bounds, (2, 2))).grown(CONTEXT_PX)
 
     def covering(index: np.ndarray, size: int) -> list[Block]:
@@ -127,7 +128,12 @@ class Reader:
     inputs: Inputs
 
     def __call__(self, window: Window) -> np.ndarray:
-        return channels(self.scene, self.inputs, window).astype(np.float16)
+        return converted(channels(self.scene, self.inputs, window), torch.float16)
+
+
+def converted(values: np.ndarray, dtype: torch.dtype) -> np.ndarray:
+    """To or from half precision, which takes NumPy ten times as long."""
+    return torch.from_numpy(values).to(dtype).numpy()
 
 
 class Corridor:

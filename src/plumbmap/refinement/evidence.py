@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import State
@@ -104,7 +104,7 @@ def _line(
     else:
         box = np.ones(2 * round(half_width / PROFILE_STEP_PX) + 1)
         scores = ndimage.convolve1d(section(area, steps=steps), box / len(box))
-    return _floored(scores), special.expit(scores)
+    return _floored(scores), _expit(scores)
 
 
 def _outline(
@@ -116,7 +116,7 @@ def _outline(
     if trace is None:
         return RIM_ALONE_GAIN * RIM_GAIN * contrast, np.maximum(contrast, 0)
     scores = section(trace, steps=steps)
-    return RIM_GAIN * contrast + _floored(scores), special.expit(scores)
+    return RIM_GAIN * contrast + _floored(scores), _expit(scores)
 
 
 def _floored(log_odds: np.ndarray) -> np.ndarray:
@@ -125,8 +125,9 @@ def _floored(log_odds: np.ndarray) -> np.ndarray:
 
 
 def _expit(log_odds: np.ndarray) -> np.ndarray:
-    """For whole images, on which SciPy's takes five times as long."""
-    return (1 + np.tanh(log_odds / 2)) / 2
+    """For large arrays, on which SciPy's takes several times as long."""
+    odds = np.exp(np.minimum(log_odds, 30))
+    return np.divide(odds, odds + 1, out=odds)
 
 
 class Walls(NamedTuple):

@@ -15,7 +15,7 @@ from plumbmap.grid import Window
 from plumbmap.inference.blocks import cores, run_blocks, side_by_side
 from plumbmap.networks.network import class_log_probabilities, mixed_precision
 from plumbmap.networks.sampling import Predictor
-from plumbmap.refinement.corridor import NO_FOLD, Block, Corridor, Reader, pixels_of
+from plumbmap.refinement.corridor import NO_FOLD, Block, Corridor, Reader, converted, pixels_of
 from plumbmap.settings import ClusterSettings
 
 type Turn = tuple[tuple[int, ...], bool]
@@ -33,9 +33,9 @@ class Logits(NamedTuple):
     area: np.ndarray
     trace: np.ndarray | None
 
-    def stored_as(self, dtype: type) -> Logits:
-        trace = None if self.trace is None else self.trace.astype(dtype)
-        return Logits(self.window, self.area.astype(dtype), trace)
+    def stored_as(self, dtype: torch.dtype) -> Logits:
+        trace = None if self.trace is None else converted(self.trace, dtype)
+        return Logits(self.window, converted(self.area, dtype), trace)
 
     def local(self, xy: np.ndarray) -> np.ndarray:
         return xy - (self.window.col, self.window.row)
@@ -61,7 +61,7 @@ class BlockPredictor:
         image = request.window.cut(self.read(request.source), request.source)
         other = self.predictors[(1 - request.fold) % len(self.predictors)]
         judges = self.predictors if request.fold == NO_FOLD else [other]
-        logits = np.mean([self.outputs(predictor, image) for predictor in judges], axis=0)
+        logits = _mean([self.outputs(predictor, image) for predictor in judges])
         classes = other.classes
         if classes > 1:
             log_p = class_log_probabilities(torch.from_numpy(logits[:classes]))[1:].numpy()
@@ -72,9 +72,13 @@ class BlockPredictor:
 
     def outputs(self, predictor: Predictor, image: np.ndarray) -> np.ndarray:
         """Averaging a view with its half turn cancels any lean that the network has to one side."""
-        x = torch.from_numpy(image).float()[None].to(predictor.device)
+        x = torch.from_numpy(image)[None].to(predictor.device, torch.float32, memory_format=torch.channels_last)
         views = _on_one_thread_each(partial(_view, predictor, x), TURNS[: self.turns])
-        return np.mean(views, axis=0)[0]
+        return _mean(views)[0]
+
+
+def _mean(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return np.mean(arrays, axis=0) if len(arrays) > 1 else arrays[0]
 
 
 @torch.inference_mode()
@@ -134,7 +138,7 @@ class Predictions:
         kept = {} if self.kept is None else self.kept
         for block in blocks:
             if block in kept:
-                take(block, kept[block].stored_as(np.float32))
+                take(block, kept[block].stored_as(torch.float32))
         blocks = [block for block in blocks if block not in kept]
         requests = [
             Request(i, block.fold, block.window.grown(-self.trim), block.window.grown(max(-self.trim, 0)))
@@ -145,7 +149,7 @@ class Predictions:
 
         def receive(request: Request, logits: Logits) -> None:
             if self.kept is not None and fits[request.block]:
-                self.kept[blocks[request.block]] = logits.stored_as(np.float16)
+                self.kept[blocks[request.block]] = logits.stored_as(torch.float16)
             take(blocks[request.block], logits)
 
         if self.cluster:

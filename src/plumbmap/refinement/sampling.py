@@ -20,9 +20,10 @@ def across(image: np.ndarray, points: np.ndarray, normals: np.ndarray, steps: np
     """
     rimmed = F.pad(torch.tensor(image, dtype=torch.float32), (1, 1, 1, 1), value=np.nan)
     half = np.array(rimmed.shape[::-1]) / 2
-    starts = torch.tensor((points + 1) / half - 1, dtype=torch.float32)
-    moves = torch.tensor(normals / half, dtype=torch.float32)[:, None] * torch.tensor(steps[:, None]).float()
-    grid = (starts[:, :, None] + moves[:, None]).flatten(0, 1)
+    # All x and then all y, since pairs of them are slow to write.
+    starts = np.moveaxis((points + 1) / half - 1, -1, 0).astype(np.float32)
+    moves = (normals / half).T.astype(np.float32)[..., None] * steps.astype(np.float32)
+    grid = torch.from_numpy(np.add(starts[..., None], moves[:, :, None], order="C")).flatten(1, 2).permute(1, 2, 0)
     values = F.grid_sample(rimmed[None, None], grid[None], padding_mode="border", align_corners=False)
     return values.view(len(points), -1, len(steps)).mean(1).numpy()
 
@@ -69,6 +70,9 @@ def _stencils(points: np.ndarray, weights: np.ndarray, owner: np.ndarray, side: 
 
 def _centred(squares: np.ndarray) -> np.ndarray:
     """Each square less its mean, and 0 where it has no value."""
+    means = squares.mean((-2, -1), keepdims=True)
+    if not np.isnan(means).any():
+        return np.subtract(squares, means, out=squares)
     missing = np.isnan(squares)
     squares[missing] = 0
     present = squares[0, 0].size - missing.sum((-2, -1), keepdims=True, dtype=np.float32)
