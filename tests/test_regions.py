@@ -18,12 +18,14 @@ from sizes import small_regions
 
 import plumbmap
 from plumbmap.alignment import layout as layouts
-from plumbmap.alignment.fitting import Precedent, State
+from plumbmap.alignment.fitting import Precedent, State, conditioned
 from plumbmap.alignment.likelihood import sample
 from plumbmap.alignment.regions import Atlas, Values
 from plumbmap.grid import Window
 from plumbmap.refinement import regional
 from plumbmap.refinement.corridor import NO_FOLD, Block
+from plumbmap.refinement.evidence import Sight
+from plumbmap.refinement.methods.field_method import FieldMethod
 from plumbmap.refinement.predictions import Logits
 from plumbmap.refinement.sampling import across, translations
 
@@ -114,6 +116,7 @@ def test_a_district_with_a_shift_of_its_own_is_found_and_one_that_is_hidden_foll
     assert (errors[32:] < 1.96 * result.refined["sigma"][32:]).all()
     assert result.refined["sigma"][:32].median() < 1
     assert set(result.refined["status"][32:]) == {"no evidence"}
+    assert np.ptp(result.refined["shift_max"][40:]) < 0.01
 
 
 class Painted:
@@ -147,6 +150,21 @@ def test_the_packaged_model_looks_only_where_the_jobs_own_networks_may_need_it(o
     shift = safetensors.numpy.load(fitter(regional.Task(0, layout, None)))["shift"]
     assert bool(packaged.looks) == consulted
     assert np.abs(shift - (-3, 2)).max() < 0.5
+
+
+@pytest.mark.parametrize("bias, lean, turns", [(0, 0, 1), (0, 0.3, 2), (1, 0, None)])
+def test_regions_get_the_fewest_views_that_leave_the_sample_as_it_is(bias, lean, turns):
+    lines = [line for line in GRID if max(line.bounds) < 200]
+    layout = layout_of(shapely.transform(lines, partial(np.add, (3, -2))))
+
+    def fit(state, off):
+        viewer = Painted(shapely.transform(lines, partial(np.add, off)), 0.9).predictions(layout, None)
+        evidence = Sight(viewer).of(state)
+        return conditioned(state, evidence, tempered=True), evidence
+
+    adapted = fit(fit(fit(State.initial(layout), 0)[0], 0)[0], 0)
+    method = mock.Mock(_alone=lambda state, views: fit(state, bias + lean * (views == 1)))
+    assert FieldMethod._least_work(method, adapted)[1] == turns
 
 
 def test_networks_that_take_turns_never_judge_ground_that_they_were_taught():

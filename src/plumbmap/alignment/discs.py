@@ -14,8 +14,6 @@ CORE = 0.55
 RIM = 0.85
 """A disc has no say beyond this share of its radius."""
 SMALLEST_RADIUS_PX = 16.0
-FITTED_STATIONS = 2500
-"""Enough to fit the kernel's parameters."""
 
 
 class Disc(NamedTuple):
@@ -51,9 +49,8 @@ def cover(xy: np.ndarray, size: int = DISC_STATIONS) -> list[Disc]:
     return discs
 
 
-def disjoint(discs: list[Disc], informed: np.ndarray) -> Iterable[np.ndarray]:
-    """Informed members of discs from all over the map, each station at most once, the fullest discs first."""
-    budget = FITTED_STATIONS
+def disjoint(discs: list[Disc], informed: np.ndarray, budget: int) -> Iterable[np.ndarray]:
+    """About ``budget`` informed members of discs from all over the map, none twice, the fullest discs first."""
     free = informed.copy()
     order = np.random.default_rng(0).permutation(len(discs))[:2000]
     for least_share in (0.7, 0.3):

@@ -83,7 +83,9 @@ def fitted(
 
 
 def _at_full_weight(state: State, evidence: Evidence) -> State:
-    """A region first tries the sample's kernel, and stops once it is at rest."""
+    """A region first tries the sample's kernel, and stops once it is at rest. Footprints always have full weight."""
+    if state.precedent and not len(state.observers.free):
+        return state
     for refit in [False] * bool(state.precedent) + [True] * FULL_WEIGHT_PASSES:
         before = state.estimate
         state = conditioned(state, evidence, tempered=False, refit=refit, with_sigma=False)

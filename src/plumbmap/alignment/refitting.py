@@ -12,6 +12,8 @@ from plumbmap.alignment.displacement import BLIND, Displacement, with_noise
 from plumbmap.alignment.kernel import Hyperprior, Kernel, Pairs
 from plumbmap.alignment.solving import each, whitening
 
+FITTED_STATIONS = 2500
+"""Enough to fit the kernel's parameters."""
 REFIT_STEPS = 6
 """Each refit starts from the last, so it need not converge."""
 LOG_STD = np.array([1.5, 0.7, 1.5, 0.5, 1.5, 1.5, 1.5, 0.5, 0.5])
@@ -38,13 +40,15 @@ class Sample(NamedTuple):
         return value, kernel.gradient(self.pairs, (inverse - np.outer(solved, solved)) * self.cosines) / 2
 
 
-def refitted(field: Displacement, hyperprior: Hyperprior) -> tuple[Displacement, float]:
+def refitted(
+    field: Displacement, hyperprior: Hyperprior, stations: int = FITTED_STATIONS
+) -> tuple[Displacement, float]:
     """The field with the kernel that best explains its sites, and the log marginal likelihood of the samples.
 
     Where the sites cannot tell, a weak log-normal prior keeps each parameter near the typical one.
     """
     typical, low, high = hyperprior
-    samples = _samples(field)
+    samples = _samples(field, stations)
 
     def cost(log_kernel: np.ndarray) -> tuple[float, np.ndarray]:
         gradient = (log_kernel - np.log(typical)) / LOG_STD**2
@@ -61,7 +65,7 @@ def refitted(field: Displacement, hyperprior: Hyperprior) -> tuple[Displacement,
     return Displacement(design, field.sites), -float(best.fun)
 
 
-def _samples(field: Displacement) -> list[Sample]:
+def _samples(field: Displacement, stations: int) -> list[Sample]:
     design = field.design
     sites = field.sites
     # One disc can hold the whole-layer shift itself, which makes the likelihood exact.
@@ -69,7 +73,7 @@ def _samples(field: Displacement) -> list[Sample]:
     residual = sites.value - design.normals @ (design.layer_mean if is_whole else field.layer.mean)
     shared = design.layer_std**2 if is_whole else 0.0
     samples = []
-    for own in disjoint(design.discs, sites.precision > 10 * BLIND):
+    for own in disjoint(design.discs, sites.precision > 10 * BLIND, stations):
         places = design.places[own]
         cosines = design.normals[own] @ design.normals[own].T
         samples.append(Sample(Pairs.of(places, places), cosines, residual[own], sites.precision[own], shared))

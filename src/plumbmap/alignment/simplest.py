@@ -10,10 +10,12 @@ from plumbmap.alignment.fitting import State, conditioned, started_at
 from plumbmap.alignment.kernel import CORRECTIONS, Correction, Hyperprior, Kernel
 from plumbmap.alignment.layout import taper
 from plumbmap.alignment.observers import Evidence
-from plumbmap.alignment.refitting import refitted
+from plumbmap.alignment.refitting import FITTED_STATIONS, refitted
 
 PROOF = 3.0
 """The log Bayes factor that a richer correction must gain: odds of 20 to 1."""
+REGIONAL_FOOTPRINTS = 200
+"""Enough to fit the sample's kernel to a region. Each is a look of its own, as the stations of a line are not."""
 NEGLIGIBLE_PX = 0.25
 """A feature that would move less than this stays as it is."""
 RIGHT_SHARE = 0.75
@@ -28,7 +30,9 @@ def supported(state: State) -> tuple[Correction, Kernel]:
     assert state.field
     corrections = CORRECTIONS[CORRECTIONS.index(state.precedent.correction if state.precedent else "shift") :]
     max_shift = state.observers.layout.max_shift
-    fields, scores = zip(*(refitted(state.field, Hyperprior.of(max_shift, state.nuisance, c)) for c in corrections))
+    stations = 2 * REGIONAL_FOOTPRINTS if state.precedent and not len(state.observers.free) else FITTED_STATIONS
+    hyperpriors = (Hyperprior.of(max_shift, state.nuisance, correction) for correction in corrections)
+    fields, scores = zip(*(refitted(state.field, hyperprior, stations) for hyperprior in hyperpriors))
     best = int(np.argmax(np.array(scores) - PROOF * np.arange(len(scores))))
     return corrections[best], fields[best].design.kernel
 

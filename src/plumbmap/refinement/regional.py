@@ -32,15 +32,18 @@ from plumbmap.progress import bar
 from plumbmap.refinement.corridor import NO_FOLD, Reader, large_blocks
 from plumbmap.refinement.evidence import Sight
 from plumbmap.refinement.predictions import Predictions
-from plumbmap.refinement.recognition import Fit, best_first, contrast_of
+from plumbmap.refinement.recognition import SEEN, SIGNIFICANT, Fit, best_first, contrast_of
 from plumbmap.runs.memory import forget_cached, release_freed_memory
 from plumbmap.settings import ClusterSettings
 
 TURNS = 2
+OWN_CONTEXT_PX = 16
+"""Ground beyond the largest shift that the job's own networks are shown. They learnt from small crops."""
 MORE_LOOKS = 2
 """Networks that know only the labels see faintly, and their lines take several looks to come to rest."""
 HIDDEN_CONTRAST = 0.1
-"""A region with less than this share of the sample's contrast takes the layer's shift. A fit would follow noise."""
+FAINT_CONTRAST = 0.5
+"""Shares of the sample's contrast. A region under the first is hidden; under the second, unless its labels agree."""
 FAMILIAR_CONTRAST = 0.9
 """With less than this share, a region may be unlike the ground that was taught, so the packaged model looks too."""
 FAINT_AND_CLEAR_SUPPORT = (0.2, 0.3)
@@ -54,13 +57,17 @@ class Viewer(NamedTuple):
 
     reader: Reader
     predictors: Sequence[Predictor]
+    turns_alone: int = TURNS
+    """The views of a block that one of two networks needs, when it looks alone."""
 
     def predictions(self, layout: Layout, folds: np.ndarray, *, in_turn: bool = False) -> Predictions:
         """No network judges ground that it was taught. Other ground is judged by all, or by one after the other."""
-        blocks = large_blocks(layout, folds if len(self.predictors) > 1 else None)
+        blocks = large_blocks(layout, folds, OWN_CONTEXT_PX) if len(self.predictors) > 1 else large_blocks(layout)
         if in_turn:
             blocks = [replace(one, fold=i % 2) if one.fold == NO_FOLD else one for i, one in enumerate(blocks)]
-        return Predictions(self.reader, blocks, None, self.predictors, turns=TURNS, kept={})
+        return Predictions(
+            self.reader, blocks, None, self.predictors, turns=self.turns_alone if in_turn else TURNS, kept={}
+        )
 
 
 class Task(NamedTuple):
@@ -99,6 +106,18 @@ class RegionFitter:
     def _knows_only_labels(self) -> bool:
         return all(len(viewer.predictors) > 1 for viewer in self.viewers)
 
+    def _sight(self, layout: Layout, folds: np.ndarray, *, alone: bool) -> Sight:
+        viewers = self.viewers[:1] if alone else self.viewers
+        return Sight(*(viewer.predictions(layout, folds, in_turn=alone) for viewer in viewers))
+
+    def _is_hidden(self, state: State, evidence: Evidence) -> bool:
+        """Whether a fit would follow noise, so that the region should take the layer's shift."""
+        contrast = contrast_of(state, evidence)
+        if contrast < HIDDEN_CONTRAST * self.contrast:
+            return True
+        is_faint = contrast < min(FAINT_CONTRAST * self.contrast, SEEN)
+        return is_faint and Pieces.of(state.observers, evidence).significance() < SIGNIFICANT
+
     def _fitted(self, layout: Layout, folds: np.ndarray) -> Fitted:
         precedent = self.precedent
         initial = State.initial(layout, self.nuisance)
@@ -108,26 +127,25 @@ class RegionFitter:
         unseen = Fitted(guess, precedent.correction, np.zeros(len(guess.shift)), self.nuisance.tolerance)
         if not layout.visible.any():
             return unseen
-        both = Sight(*(viewer.predictions(layout, folds) for viewer in self.viewers))
-        sight = Sight(self.viewers[0].predictions(layout, folds, in_turn=True)) if self.own_suffice else both
-        starts, (state, evidence), rivals = _first_fit(start, precedent.shift, sight)
+        sight = self._sight(layout, folds, alone=self.own_suffice)
+        starts, (state, evidence), rivals = _first_fit(start, sight)
         has_lines = bool(len(state.observers.free))  # the packaged model has no say on footprints
         if self.own_suffice and has_lines and contrast_of(state, evidence) < FAMILIAR_CONTRAST * self.contrast:
-            sight = both
-            starts, (state, evidence), rivals = _first_fit(start, precedent.shift, sight)
-        if contrast_of(state, evidence) < HIDDEN_CONTRAST * self.contrast:
+            sight = self._sight(layout, folds, alone=False)
+            starts, (state, evidence), rivals = _first_fit(start, sight)
+        if self._is_hidden(state, evidence):
             return unseen
         for _ in range(MORE_LOOKS if self._knows_only_labels else 0):
             evidence = sight.of(state, evidence)
             state = conditioned(state, evidence, tempered=True, with_sigma=False)
         evidence = sight.of(state, evidence)
-        del sight, both, start  # and with them the networks' outputs
+        del sight, start  # and with them the networks' outputs
         release_freed_memory()
         may_be_one_shift = precedent.correction == "shift" and len(self.viewers[0].predictors) == 1
         return fitted(state, evidence, rivals, starts if may_be_one_shift else (), bias_px=self.bias_px)[0]
 
 
-def _first_fit(start: State, layer_shift: np.ndarray, sight: Sight) -> tuple[list[np.ndarray], Fit, list[Estimate]]:
+def _first_fit(start: State, sight: Sight) -> tuple[list[np.ndarray], Fit, list[Estimate]]:
     """From the ``start`` at the layer's shift: the shifts that were tried, the best fit, and its rivals."""
 
     def fitted_from(state: State, known: Evidence | None = None) -> Fit:
@@ -135,6 +153,8 @@ def _first_fit(start: State, layer_shift: np.ndarray, sight: Sight) -> tuple[lis
         release_freed_memory()
         return conditioned(state, evidence, tempered=True, refit=False, with_sigma=False), evidence
 
+    assert start.precedent
+    layer_shift = start.precedent.shift
     starts = [layer_shift]
     fits = [fitted_from(start)]
     evidence = fits[0][1]

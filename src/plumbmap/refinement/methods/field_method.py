@@ -29,7 +29,7 @@ from plumbmap.refinement.evidence import Sight
 from plumbmap.refinement.methods.method import SETTLED_PX, Method, Round, Watcher, unwatched
 from plumbmap.refinement.predictions import Predictions
 from plumbmap.refinement.recognition import Fit, contrast_of, gain
-from plumbmap.refinement.regional import RegionFitter, Viewer, by_region
+from plumbmap.refinement.regional import TURNS, RegionFitter, Viewer, by_region
 from plumbmap.runs.memory import forget_cached, release_freed_memory
 from plumbmap.training.losses import Loss
 from plumbmap.training.trainer import Trainer, cosine
@@ -95,20 +95,31 @@ class FieldMethod(Method):
             adapted, estimates = self._trained(replace(fit[0], nuisance=OWN_GROUND), total, fit)
             if adapted and gain(fit, adapted) > 0:
                 self.knowledge = f"{self.knowledge}, adapted to this job"
-                alone = self._without_packaged(adapted) if self.sample and has_lines else None
-                return self._settled(alone or adapted, estimates[:1], own_suffice=bool(alone) or not has_lines)
+                fit, turns = self._least_work(adapted) if self.sample else (adapted, None)
+                return self._settled(fit, estimates[:1], turns_alone=turns)
             self.trainers = ()
         return self._settled(fit, rivals, starts)
 
-    def _without_packaged(self, adapted: Fit) -> Fit | None:
-        """The fit to the job's own networks alone, if it is as good as the same. They take a fraction of the time."""
-        state, _ = adapted
+    def _least_work(self, adapted: Fit) -> tuple[Fit, int | None]:
+        """The fit, and the views with which the job's own networks come to the same alone; None if they do not.
+
+        They take a fraction of the packaged model's time, and only networks that lean to one side need two views.
+        """
+        has_lines = bool(len(adapted[0].observers.free))
+        alone = self._alone(adapted[0], TURNS) if has_lines else adapted
+        state, _ = alone
+        if state.estimate.movement_from(adapted[0].estimate) >= AT_REST_PX:
+            return adapted, None
+        one_view, _ = self._alone(state, 1)
+        return alone, 1 if one_view.estimate.movement_from(state.estimate) < SETTLED_PX else TURNS
+
+    def _alone(self, state: State, turns: int) -> Fit:
+        """The fit to the job's own networks, without the packaged model."""
         with self.last_round.timed("evidence"):
-            predictions = Predictions.over(self.learner.corridor, self._predictors(), self._trim, turns=2)
+            predictions = Predictions.over(self.learner.corridor, self._predictors(), self._trim, turns)
             evidence = Sight(predictions).of(state)
         with self.last_round.timed("posterior"):
-            alone = conditioned(state, evidence, tempered=True, with_sigma=False)
-        return (alone, evidence) if alone.estimate.movement_from(state.estimate) < AT_REST_PX else None
+            return conditioned(state, evidence, tempered=True, refit=turns > 1, with_sigma=False), evidence
 
     def _predictors(self) -> list[Predictor]:
         return [self.learner.predictor(trainer.averaged) for trainer in self.trainers]
@@ -185,23 +196,24 @@ class FieldMethod(Method):
         rivals: list[Estimate],
         starts: Sequence[np.ndarray] = (),
         bias_px: float = 0,
-        own_suffice: bool = False,
+        turns_alone: int | None = None,
     ) -> Studied:
         with self.last_round.timed("posterior"):
             best, self.band_terms = fitted(*fit, rivals, starts, bias_px=bias_px)
-        return Studied(best, self._fitter(fit, best, bias_px, own_suffice) if self.sample else None)
+        return Studied(best, self._fitter(fit, best, bias_px, turns_alone) if self.sample else None)
 
-    def _fitter(self, fit: Fit, best: Fitted, bias_px: float, own_suffice: bool) -> RegionFitter:
+    def _fitter(self, fit: Fit, best: Fitted, bias_px: float, turns_alone: int | None) -> RegionFitter:
         """From the sample's last round and its best fit."""
         state, evidence = fit
         viewers = []
         if self.trainers:
-            viewers.append(Viewer(self.learner.corridor.reader, self._predictors()))
+            viewers.append(Viewer(self.learner.corridor.reader, self._predictors(), turns_alone or TURNS))
         if self.given:
             viewers.append(Viewer(self.given.predictions.reader, self.given.predictions.predictors))
         _, clarity = clarity_of(state.observers.layout, evidence)
         precedent = Precedent(best.estimate.layer_shift, clarity, best.correction)
         contrast = contrast_of(state, evidence)
+        own_suffice = turns_alone is not None
         return RegionFitter(
             viewers, state.kernel, state.profile_model, state.nuisance, precedent, bias_px, contrast, own_suffice
         )
@@ -266,4 +278,5 @@ def _adapted_enough(packaged: Fit, fit: Fit, estimates: list[Estimate]) -> bool:
     """Whether the lines have come to rest, or ground that the networks never saw shows the packaged model better."""
     if len(estimates) < FEWEST_ADAPTING_ROUNDS:
         return False
-    return estimates[-1].movement_from(estimates[-2]) < SETTLED_PX or gain(packaged, fit) < 0
+    at_rest = SETTLED_PX if len(fit[0].observers.free) else AT_REST_PX  # lines gain from more rounds, footprints hardly
+    return estimates[-1].movement_from(estimates[-2]) < at_rest or gain(packaged, fit) < 0
