@@ -64,7 +64,10 @@ class Network(nn.Module):
     def unfolded(self, outputs: Tensor, like: Tensor) -> Tensor:
         """The head's outputs at the resolution and size of the input."""
         cells = outputs.unflatten(1, (-1, self.trunk.shrink, self.trunk.shrink))  # pixel_shuffle takes thrice as long
-        return cells.permute(0, 1, 4, 2, 5, 3).flatten(4).flatten(2, 3)[..., : like.shape[-2], : like.shape[-1]]
+        cells = cells.permute(0, 1, 4, 2, 5, 3)
+        if cells.dtype == torch.float32 and (cells.shape[-1], cells.stride(-1)) == (2, 1):
+            cells = torch.view_as_real(torch.view_as_complex(cells).contiguous())  # pairs move six times as fast
+        return cells.flatten(4).flatten(2, 3)[..., : like.shape[-2], : like.shape[-1]]
 
     def forward(self, x: Tensor, trim: Trim = WHOLE) -> Tensor:
         """``trim`` needs sides that are multiples of the trunk's stride."""
