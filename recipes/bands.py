@@ -3,7 +3,7 @@
     python recipes/bands.py TILES OUT.json
 
 The weights minimise the pinball loss of the band's half-width at the 95% quantile of the error, each job counting
-alike. The printed coverage is for places left out of that fit too.
+alike. The printed coverage is with each place in turn left out of that fit too.
 """
 
 import json
@@ -25,7 +25,6 @@ from plumbmap.settings import RefineSettings
 TERMS = ("pixel", "field", "hidden", "rough", "scatter", "astray", "fragile")
 MODELS = ("road", "building", "field")
 SHARE = 0.95
-FOLDS = 4
 PULL = 0.03
 """Toward a weight of one half for every term, since some terms are rare in a few dozen jobs."""
 
@@ -69,12 +68,10 @@ def fitted(done):
 
 
 def report(done):
-    places = sorted({job["place"] for job in done})
     coverage = {name: [] for name in MODELS}
-    for fold in range(FOLDS):
-        left_out = places[fold::FOLDS]
-        parameters = fitted([job for job in done if job["place"] not in left_out])
-        for job in (job for job in done if job["place"] in left_out):
+    for place in {job["place"] for job in done}:
+        parameters = fitted([job for job in done if job["place"] != place])
+        for job in (job for job in done if job["place"] == place):
             coverage[MODELS[job["model"]]].append(np.mean(job["error"] < half_width(parameters, job)))
     for name, shares in coverage.items():
         print(f"{name}: {len(shares)} jobs, mean coverage {np.mean(shares):.3f}, worst {min(shares):.2f}")
