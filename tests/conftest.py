@@ -5,8 +5,11 @@ os.environ.setdefault("OMP_NUM_THREADS", "2")
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+from functools import partial
+
 import pytest
 from common import QUICK
+from filelock import FileLock
 from hypothesis import settings
 
 import plumbmap
@@ -35,13 +38,28 @@ def streams():
 
 
 @pytest.fixture(scope="session")
-def image(streams, folder):
-    return streams.image.save(folder / "streams.tif")
+def made_once(tmp_path_factory, worker_id):
+    """Gives the path of a file or folder that ``make`` writes in whichever of the processes asks first."""
+    own = tmp_path_factory.getbasetemp()
+    common = own if worker_id == "master" else own.parent
+
+    def path_of(name, make):
+        with FileLock(common / f"{name}.lock"):
+            if not (common / name).exists():
+                make(common / name)
+        return common / name
+
+    return path_of
 
 
 @pytest.fixture(scope="session")
-def refined(streams, image, folder):
-    return plumbmap.refine(image, streams.labels, folder / "refined", **QUICK)
+def image(streams, made_once):
+    return made_once("streams.tif", streams.image.save)
+
+
+@pytest.fixture(scope="session")
+def refined(streams, image, made_once):
+    return plumbmap.RefineResult.open(made_once("refined", partial(plumbmap.refine, image, streams.labels, **QUICK)))
 
 
 @pytest.fixture(scope="session")

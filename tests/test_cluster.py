@@ -29,7 +29,7 @@ def cluster():
 
 def test_evidence_and_regions_from_a_cluster_are_the_same(cluster, refined, streams, image):
     options = QUICK | {"rounds": 1, "model": refined.model}
-    with small_regions(200):
+    with small_regions(400):
         here = plumbmap.refine(image, streams.labels, **options)
         with mock.patch("plumbmap.refinement.regional.fitted", side_effect=AssertionError("not on a worker")):
             there = plumbmap.refine(image, streams.labels, scheduler=cluster.scheduler_address, **options)

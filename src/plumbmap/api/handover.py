@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,7 +19,6 @@ from plumbmap.errors import InputError
 from plumbmap.io import packed
 from plumbmap.io.vectors import crs_of, geometries, write_layer
 from plumbmap.io.vectors.delivery import Delivery
-from plumbmap.notices import inheritance
 from plumbmap.report import styles
 from plumbmap.report.backdrop import Backdrop
 from plumbmap.report.review import PAGE, write_review
@@ -100,25 +97,13 @@ class Handover:
         corrected = corrected.with_links(*links_in_order(corrected.plane, draft.before, corrected.shapes("refined")))
         if self.neighbours:
             corrected = seams.joined(corrected, self.neighbours)
-        return self.write(run, settings, corrected, partial(Backdrop.of_scene, draft.scene, corrected))
+        return self.write(run, settings, corrected, Backdrop.of_scene(draft.scene, corrected))
 
-    def write(
-        self, run: RunFolder, settings: Settings, corrected: Corrected, paint: Callable[[], Backdrop]
-    ) -> dict[str, Any]:
-        """Write the files, and return the run's summary. The page's backdrop is painted meanwhile."""
-        release_freed_memory()
-        with ThreadPoolExecutor(1, initializer=inheritance()) as painter:
-            backdrop = painter.submit(paint)
-            self._write_layers(run, corrected)
-            stale = stale_fields(corrected.layers["original"], corrected.shapes("refined"), corrected.plane.grid)
-        summary = {**corrected.summary, "stale_fields": stale}
-        release_freed_memory()
-        write_review(run.files / PAGE, run.record(settings, summary), corrected, backdrop.result())
-        return summary
-
-    def _write_layers(self, run: RunFolder, corrected: Corrected) -> None:
+    def write(self, run: RunFolder, settings: Settings, corrected: Corrected, backdrop: Backdrop) -> dict[str, Any]:
+        """Write the files, and return the run's summary."""
         path = run.files / FILE
         crs = corrected.refined.crs
+        release_freed_memory()
         write_layer(corrected.refined, path, "refined")
         for name, layer in corrected.layers.items():
             if name in packed.KINDS:
@@ -130,6 +115,11 @@ class Handover:
         every_style = styles.refined_styles(shapely.get_dimensions(shapes), names["status"])
         styles.embed(path, {name: style for name, style in every_style.items() if name in corrected.layers})
         self.delivery.write(corrected.refined.drop(columns=list(names.values())), run.files, "refined")
+        stale = stale_fields(corrected.layers["original"], shapes, corrected.plane.grid)
+        summary = {**corrected.summary, "stale_fields": stale}
+        release_freed_memory()
+        write_review(run.files / PAGE, run.record(settings, summary), corrected, backdrop)
+        return summary
 
 
 def _before(outcome: Outcome) -> np.ndarray:

@@ -79,11 +79,8 @@ def review(
         result = reviewed(corrected, decided)
         if neighbours:
             result = seams.joined(result, neighbours)
-
-        def paint() -> Backdrop:
-            return Backdrop.of_page(source.folder / PAGE) or Backdrop.of_record(source.run, result)
-
-        return RefineResult(*folder.finish(chosen, handover.write(folder, chosen, result, paint)))
+        backdrop = Backdrop.of_page(source.folder / PAGE) or Backdrop.of_record(source.run, result)
+        return RefineResult(*folder.finish(chosen, handover.write(folder, chosen, result, backdrop)))
 
 
 def _neighbours(files: list[str]) -> list[Corrected]:
