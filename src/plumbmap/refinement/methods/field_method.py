@@ -95,8 +95,9 @@ class FieldMethod(Method):
             adapted, estimates = self._trained(replace(fit[0], nuisance=OWN_GROUND), total, fit)
             if adapted and gain(fit, adapted) > 0:
                 self.knowledge = f"{self.knowledge}, adapted to this job"
-                fit, turns = self._least_work(adapted) if self.sample else (adapted, None)
-                return self._settled(fit, estimates[:1], turns_alone=turns)
+                del fit, others  # and with them the packaged model's evidence
+                adapted, turns = self._least_work(adapted) if self.sample else (adapted, None)
+                return self._settled(adapted, estimates[:1], turns_alone=turns)
             self.trainers = ()
         return self._settled(fit, rivals, starts)
 
@@ -115,9 +116,11 @@ class FieldMethod(Method):
 
     def _alone(self, state: State, turns: int) -> Fit:
         """The fit to the job's own networks, without the packaged model."""
+        release_freed_memory()
         with self.last_round.timed("evidence"):
             predictions = Predictions.over(self.learner.corridor, self._predictors(), self._trim, turns)
             evidence = Sight(predictions).of(state)
+        release_freed_memory()
         with self.last_round.timed("posterior"):
             return conditioned(state, evidence, tempered=True, refit=turns > 1, with_sigma=False), evidence
 
