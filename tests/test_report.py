@@ -16,7 +16,7 @@ from PIL import Image
 import plumbmap
 from plumbmap.cli import app
 from plumbmap.geometry import topology
-from plumbmap.report import backdrop
+from plumbmap.report import backdrop, render
 from plumbmap.report.html import Section, write_page
 
 NAMES = ["Rue Émile", "</script><img src=x onerror=alert(1)>", "Mill Lane", "Mill Road", "High Street", None]
@@ -176,6 +176,13 @@ def test_twenty_thousand_features_take_few_elements_and_few_drawing_calls(opened
     assert chosen(page) == count and page.locator("#rows button").count() < 20
     calls = "zoom => { let n = 0; canvas.getContext('2d').stroke = () => n++; view.zoom = zoom; draw(); return n }"
     assert 200 < page.evaluate(calls, 0.02) < 300 and page.evaluate(calls, 4) < 25
+
+
+def test_data_that_is_written_in_pieces_is_the_same_and_cannot_end_its_script(monkeypatch):
+    monkeypatch.setattr(render, "NUMBERS_AT_ONCE", 3)
+    data = {"</script>": {"steps": np.arange(-3, 5), "none": np.arange(0), "empty": {}}, "names": ["<!-- 'a' & b"]}
+    text = "".join(render.json_pieces(data))
+    assert "<" not in text and json.loads(text) == json.loads(json.dumps(data, default=np.ndarray.tolist))
 
 
 def test_a_large_image_is_sharp_where_review_is_needed_and_coarse_elsewhere(tmp_path, monkeypatch):

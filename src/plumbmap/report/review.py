@@ -76,10 +76,10 @@ def _data(corrected: Corrected, grid: Grid) -> dict[str, Any]:
     }
 
 
-def _shapes(corrected: Corrected, rows: np.ndarray, grid: Grid) -> dict[str, dict[str, list[int]]]:
+def _shapes(corrected: Corrected, rows: np.ndarray, grid: Grid) -> dict[str, dict[str, np.ndarray]]:
     """The outlines to draw, made for a few rows at a time. Their features are places in ``rows``."""
     plane = corrected.plane
-    layers: dict[str, dict[str, list[int]]] = {}
+    layers: dict[str, dict[str, np.ndarray]] = {}
     for places in np.array_split(np.arange(len(rows)), len(rows) // ROWS_AT_ONCE + 1):
         before, band = (plane.shapes(corrected.shapes(name, rows[places])) for name in ("original", "band"))
         stretches, owner, seen = _stretches(corrected, rows[places])
@@ -95,14 +95,13 @@ def _shapes(corrected: Corrected, rows: np.ndarray, grid: Grid) -> dict[str, dic
     return layers
 
 
-def _extend(layer: dict[str, list[int]], more: dict[str, list[int]]) -> None:
+def _extend(layer: dict[str, np.ndarray], more: dict[str, list[int]]) -> None:
     """Add encoded paths. Their first step then counts from the layer's last vertex."""
-    if more["steps"]:
-        for axis in (0, 1):
-            more["steps"][axis] -= sum(layer.get("steps", [])[axis::2])
-    for key, values in more.items():
-        shared: dict[int, int] = {}  # each number is an object, four times the size of its place in the list
-        layer.setdefault(key, []).extend(map(shared.setdefault, values, values))
+    arrays = {key: np.array(values, np.int32) for key, values in more.items()}
+    if layer and len(arrays["steps"]):
+        arrays["steps"][:2] -= layer["steps"].reshape(-1, 2).sum(0, dtype=np.int32)
+    for key, values in arrays.items():
+        layer[key] = np.append(layer[key], values) if key in layer else values
 
 
 def _features(corrected: Corrected, rows: np.ndarray, rank: np.ndarray) -> dict[str, list[Any]]:
