@@ -165,8 +165,8 @@ class Atlas:
             at_vertices[vertices] += _weighted(weight, *own.shift.T, (own.shift**2).sum(1), own.slide_sigma)
             weight = region.weight(self._station_xy[stations], self._rigid[stations])
             at_stations[stations] += _weighted(weight, own.sigma**2, own.support)
-        x, y, square, slide_sigma = at_vertices.T[1:] / at_vertices.T[0]
-        variance, support = at_stations.T[1:] / at_stations.T[0]
+        x, y, square, slide_sigma = _means(at_vertices)
+        variance, support = _means(at_stations)
         variance += np.interp(layout.stations.arc, layout.paths.arc, np.maximum(square - x**2 - y**2, 0))
         shift = np.column_stack([x, y])[layout.paths.node]
         return Values(shift, slide_sigma.copy(), np.sqrt(variance, dtype=float), support.copy())
@@ -175,6 +175,13 @@ class Atlas:
 def _weighted(weight: np.ndarray, *columns: np.ndarray) -> np.ndarray:
     """The weight, and then each column times the weight."""
     return np.column_stack([weight, *(weight * column for column in columns)])
+
+
+def _means(sums: np.ndarray) -> np.ndarray:
+    """The weighted mean of each column, from sums of what `_weighted` gives. They are overwritten, to save memory."""
+    columns = sums.T[1:]
+    columns /= sums[:, 0].copy()
+    return columns
 
 
 def _divided(xy: np.ndarray, load: np.ndarray, count: int, wanted: int) -> list[Box]:

@@ -223,13 +223,14 @@ def _as_one(atlas: Atlas, regions: list[Region], files: list[Path], sampled: Fit
     between_districts = np.square(np.ptp(usual_shifts, axis=0)).sum() / 2
     # One hidden wall or tree is no such case, since the rest of the feature holds it.
     stations = atlas.layout.stations
-    around = [stations[run].smoothed(values.support[run], CLARITY_PX) for run in runs(len(stations), STATIONS_AT_ONCE)]
-    unseen = np.interp(np.concatenate(around), FAINT_AND_CLEAR_SUPPORT, (1, 0))
+    for run in runs(len(stations), STATIONS_AT_ONCE):
+        unseen = np.interp(stations[run].smoothed(values.support[run], CLARITY_PX), FAINT_AND_CLEAR_SUPPORT, (1, 0))
+        values.sigma[run] = np.sqrt(values.sigma[run] ** 2 + unseen * between_districts)
     estimate = replace(
         sampled.estimate,
         layout=atlas.layout,
         shift=values.shift,
-        sigma=np.sqrt(values.sigma**2 + unseen * between_districts),
+        sigma=values.sigma,
         support=values.support,
         layer_shift=layer_shift,
     )
