@@ -14,6 +14,7 @@ FIELD_PX = 640
 CHIP_FLOORS_DB = np.array([-23, -28], np.float32)[:, None, None]
 """The labelled chips are clipped here."""
 LEAST_POWER = 1e-5
+NOISIER_SHARE = 0.08
 DARKEST_WATER_VH_DB = -32
 """Water returns almost no VH, so its level is the sensor's noise, with more or less of that subtracted."""
 WATER_RATIO_DB = (2, 17)
@@ -163,14 +164,14 @@ def filtered(image: np.ndarray, size: int, *, in_decibels: bool = False) -> np.n
     return decibels(ndimage.uniform_filter(power(filled), size, axes=(1, 2))) + 0 * image
 
 
-def reprocessed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def reprocessed(image: np.ndarray, rng: np.random.Generator, filtered_share: float) -> np.ndarray:
     """With another noise floor, number of looks or speckle filter."""
     if rng.random() < 0.1:
         image = decibels(power(image) + power(np.float32(rng.uniform(-32, -25))) * speckle(rng))
     choice = rng.random()
-    if choice < 0.08:
+    if choice < NOISIER_SHARE:
         return image + decibels(speckle(rng, (5, 8, 14)))
-    if choice < 0.52:
+    if choice < NOISIER_SHARE + filtered_share:
         size = int(rng.choice([3, 5, 5, 5, 7]))
         return filtered(image, size, in_decibels=rng.random() < 0.25)
     return image

@@ -47,17 +47,20 @@ class Stage(NamedTuple):
     that tells a sea from a plain. Early on, the rate is too high to do without them."""
     shares: dict[str, float]
     """Of each kind of crop."""
+    filtered_share: float = 0.44
+    """Of the crops, those with a speckle filter."""
     halved: bool = False
     """Whether only half of its change to the weights stays."""
 
 
 SHARES = {"flood": 0.685, "lake": 0.07, "site": 0.035, "plain": 0.08, "fields": 0.035, "sea": 0.03, "hills": 0.065}
+WITH_SHALLOWS = SHARES | {"flood": 0.6, "town": 0.025, "plain": 0.09, "lake": 0.045, "shallows": 0.075}
 STAGES = (
     Stage(5000, 1, 0.55, SHARES),
     # Towns come late: while bright neighbours may mean either water or shadow, a young network learns to ignore them.
     Stage(2600, 0.25, 0, SHARES | {"flood": 0.645, "town": 0.03, "plain": 0.09}),
     # Shallows teach that a soft edge may be a shore. The whole lesson would make dark fields sure water; half does not.
-    Stage(1100, 0.2, 0, SHARES | {"flood": 0.6, "town": 0.025, "plain": 0.09, "lake": 0.045, "shallows": 0.075}, True),
+    Stage(1100, 0.2, 0, WITH_SHALLOWS, filtered_share=0.8, halved=True),
 )
 FLOODS = "water/train.csv"
 SITES = "radar/still.csv"
@@ -106,7 +109,7 @@ def patch_of(chip: Chip, bands: int = 2) -> Patch:
 def trained(network: Network, stage: Stage, floods: list[Chip], sites: list[Chip]) -> Network:
     """The running mean of the weights at the end of a stage."""
     start = copy.deepcopy(network)
-    simulator = Simulator(floods, sites, stage.shares)
+    simulator = Simulator(floods, sites, stage.shares, stage.filtered_share)
 
     def batch(rng: np.random.Generator) -> Batch:
         patches = [patch_of(simulator(rng), 1 if rng.random() < VV_ALONE_SHARE else 2) for _ in range(CROPS)]

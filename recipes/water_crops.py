@@ -115,6 +115,7 @@ class Simulator:
     floods: list[Chip]
     sites: list[Chip]
     shares: dict[str, float]
+    filtered_share: float
 
     def __post_init__(self) -> None:
         water = np.array([np.mean(chip.labels == 1) for chip in self.floods])
@@ -131,7 +132,7 @@ class Simulator:
         image = crop.image
         if kind != "flood" and rng.random() < 0.4:
             image = np.maximum(image, CHIP_FLOORS_DB + np.float32(rng.normal(0, GAIN_STD_DB)))
-        image = reprocessed(image, rng)
+        image = reprocessed(image, rng, self.filtered_share)
         if kind != "flood" and rng.random() < 0.5:  # a scene of its own, and otherwise a part of a larger one
             image = levelled(image)
         if rng.random() < 0.05:
