@@ -123,6 +123,7 @@ class Painted:
     """A viewer whose centre lines lie on ``lines`` with this probability."""
 
     predictors = (None,)
+    turns_alone = None
 
     def __init__(self, lines, probability):
         peak = probability * np.exp(-(signed_distance(lines, 256) ** 2) / 2)
@@ -143,10 +144,11 @@ def test_the_packaged_model_looks_only_where_the_jobs_own_networks_may_need_it(o
     lines = [line for line in GRID if max(line.bounds) < 200]
     layout = layout_of(shapely.transform(lines, partial(np.add, (3, -2))))
     own, packaged = Painted(lines, shown), Painted(lines, 0.9)
+    own.turns_alone = 2 if own_suffice else None
     initial = State.initial(layout)
     precedent = Precedent(np.zeros(2), 1.0, "sheet")
     settled = (initial.kernel, initial.profile_model, initial.nuisance, precedent)
-    fitter = regional.RegionFitter([own, packaged], *settled, bias_px=0, contrast=0.7, own_suffice=own_suffice)
+    fitter = regional.RegionFitter([own, packaged], *settled, bias_px=0, contrast=0.7)
     shift = safetensors.numpy.load(fitter(regional.Task(0, layout, None)))["shift"]
     assert bool(packaged.looks) == consulted
     assert np.abs(shift - (-3, 2)).max() < 0.5

@@ -38,8 +38,7 @@ class Pieces(NamedTuple):
         """From evidence that was gathered around the labels as given."""
         layout = observers.layout
         stations = layout.stations
-        looked = evidence.looked
-        free = observers.free[looked[observers.free]]
+        free = observers.free[evidence.looked[observers.free]]
         steps = centred(evidence.surfaces.shape[1], 1.0)
         translations = np.stack(np.meshgrid(steps, steps), axis=-1)
         along = (stations.arc - layout.paths.arc[layout.paths.first[stations.path]]) // PIECE_PX
@@ -52,7 +51,7 @@ class Pieces(NamedTuple):
             columns = columns.astype(int).clip(0, len(observers.steps) - 1)
             likelihoods.append(np.exp(np.log(evidence.profiles[own, columns]).mean(-1)))
             xy.append(layout.station_places.xy[own].mean(0))
-        groups = np.flatnonzero(np.isin(observers.groups, observers.group[looked]))
+        groups = np.flatnonzero(evidence.surfaces.any((1, 2)))
         groups = groups[:: len(groups) // MOST_PIECES + 1]
         likelihoods += list(surface_likelihoods(layout, evidence.surfaces[groups]))
         xy += list(layout.centres[observers.groups[groups]])

@@ -11,6 +11,8 @@ DISC_FOOTPRINTS = 64
 """Where there are only footprints. Each is seen as a whole, and needs less from its neighbours than a station does."""
 CORE = 0.55
 """Every station is within this share of some disc's radius from its centre."""
+FOOTPRINT_CORE = 0.7
+"""The same for footprints, so that there are fewer discs."""
 RIM = 0.85
 """A disc has no say beyond this share of its radius."""
 SMALLEST_RADIUS_PX = 16.0
@@ -26,7 +28,7 @@ class Disc(NamedTuple):
         return np.maximum(1 - ((xy - self.centre) ** 2).sum(1) / (RIM * self.radius) ** 2, 0) ** 3
 
 
-def cover(xy: np.ndarray, size: int = DISC_STATIONS) -> list[Disc]:
+def cover(xy: np.ndarray, size: int = DISC_STATIONS, core: float = CORE) -> list[Disc]:
     """Discs chosen in order of position, so that the order of features does not matter."""
     if len(xy) <= 3 * size:
         return [Disc(np.zeros(2), np.inf, np.arange(len(xy)))]
@@ -38,13 +40,13 @@ def cover(xy: np.ndarray, size: int = DISC_STATIONS) -> list[Disc]:
             continue
         # The first uncovered station is at the edge of what is left; a centre further in covers more.
         distance, near = tree.query(xy[i], size)
-        inward = near[(distance <= 0.7 * CORE * distance[-1]) & ~covered[near]]
+        inward = near[(distance <= 0.7 * core * distance[-1]) & ~covered[near]]
         for centre in (xy[inward[-1]] if len(inward) else xy[i], xy[i]):
             distance, members = tree.query(centre, size)
             radius = max(distance[-1], SMALLEST_RADIUS_PX)
-            if np.linalg.norm(centre - xy[i]) <= CORE * radius:
+            if np.linalg.norm(centre - xy[i]) <= core * radius:
                 break
-        covered[members[distance <= CORE * radius]] = True
+        covered[members[distance <= core * radius]] = True
         discs.append(Disc(centre, radius, members))
     return discs
 

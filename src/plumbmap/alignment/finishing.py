@@ -62,7 +62,9 @@ def fitted(
     rivals.append(state.estimate)
     correction, kernel = supported(state)
     if state.precedent:  # the kernel began as the sample's, so that one fit is enough
-        state = conditioned(replace(state, kernel=kernel), evidence, tempered=False, correction=correction, refit=False)
+        state = replace(state, kernel=kernel)
+        resumed = not state.observers.has_lines
+        state = conditioned(state, evidence, tempered=False, correction=correction, refit=False, resumed=resumed)
     else:
         state = conditioned(state, evidence, tempered=False, correction=correction)
     if len(starts) and not len(state.observers.groups):
@@ -84,7 +86,7 @@ def fitted(
 
 def _at_full_weight(state: State, evidence: Evidence) -> State:
     """A region first tries the sample's kernel, and stops once it is at rest. Footprints always have full weight."""
-    if state.precedent and not len(state.observers.free):
+    if not state.observers.has_lines:
         return state
     for refit in [False] * bool(state.precedent) + [True] * FULL_WEIGHT_PASSES:
         before = state.estimate

@@ -27,6 +27,7 @@ START_PRECISION = 0.01
 """Per square pixel, of each station at a given start: some tens of them hold it to about two pixels."""
 SWEEPS_BEFORE_REFIT = 4
 SWEEPS_AFTER_REFIT = 3
+SWEEPS_RESUMED = 1
 AXES = unit(np.array([(1.0, 0), (0, 1), (1, 1)]))
 """The variances along these three directions give that along any other."""
 
@@ -100,12 +101,14 @@ def conditioned(
     correction: Correction = "detail",
     refit: bool = True,
     with_sigma: bool = True,
+    resumed: bool = False,
 ) -> State:
     """The original prior given ``evidence``, with a kernel that allows no more than ``correction``.
 
     The last state only starts the sweeps: the image is the same in every round, so chaining posteriors would shrink
     the bands without cause. Evidence is ``tempered`` to half its weight while networks still learn from the result.
-    A step whose sigma nothing reads can keep the last one's, and one without ``refit`` keeps the kernel.
+    A step whose sigma nothing reads can keep the last one's, and one without ``refit`` keeps the kernel. One that is
+    ``resumed`` has the last step's likelihoods, which its sites match already.
     """
     observers = state.observers
     layout = observers.layout
@@ -117,7 +120,7 @@ def conditioned(
         # An offset is a component along the normal, so it changes when the normal turns.
         turn = field.design.normals - last.design.normals
         turned = (turn * state.estimate.station_shift[observers.stations]).sum(1)
-        field = field.condition(Sites(last.sites.value + turned, last.sites.precision / SITE_DECAY))
+        field = field.condition(Sites(last.sites.value + turned, last.sites.precision / (1 if resumed else SITE_DECAY)))
         seen = np.flatnonzero(layout.visible[observers.free])
         # On new ground a fit would take a long run of one mistake for proof that the model is sharp and never misled.
         if len(seen) > FEWEST_FITTED and state.fitted and state.nuisance != NEW_GROUND:
@@ -128,7 +131,7 @@ def conditioned(
     weighted = profiles[observers.free] ** _weights(state, evidence, tempered)[observers.free]
     likelihoods = Likelihoods(weighted, surface_likelihoods(layout, evidence.surfaces))
     anchors = layout.trusted[observers.stations]
-    field = propagate(field, likelihoods, anchors, SWEEPS_BEFORE_REFIT)
+    field = propagate(field, likelihoods, anchors, SWEEPS_RESUMED if resumed else SWEEPS_BEFORE_REFIT)
     if refit:
         design = field.design
         field, _ = refitted(field, hyperprior)

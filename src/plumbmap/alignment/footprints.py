@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import State
@@ -86,12 +87,13 @@ def turned(state: State, evidence: Evidence) -> np.ndarray:
     offset = (estimate.station_shift[own] * normals).sum(1)
     log_likelihood = np.log(WALLS.likelihood(evidence.profiles[own]))
     looks = layout.stations.stretch[own] / look_length(layout.max_shift)
-    total_looks = np.bincount(group, looks, count)
+    by_group = sparse.csr_array((looks, (group, np.arange(len(own)))), shape=(count, len(own)))
+    total_looks = by_group.sum(1)
+    nudges = NUDGES_PX @ normals.T
 
     def score(z: np.ndarray, eaves: float) -> np.ndarray:
         moved = offset + eaves + ((z[group] - 1) * radius * (normals @ (1, -1j))).real
-        nudged = (observers.at(log_likelihood, moved + normals @ nudge) for nudge in NUDGES_PX)
-        return np.max([np.bincount(group, looks * values, count) for values in nudged], axis=0)
+        return (by_group @ observers.at(log_likelihood, moved + nudges).T).max(1)
 
     z = np.ones(count, complex)
     overhangs = np.arange(-2, 2.5, 0.5) if len(np.unique(group)) >= FEWEST_FOR_EAVES else np.zeros(1)

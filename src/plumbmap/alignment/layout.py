@@ -92,6 +92,11 @@ class Layout:
     def paths(self) -> Paths:
         return self.stations.paths
 
+    @property
+    def is_rigid(self) -> bool:
+        """Whether no path deforms."""
+        return bool((self.group >= 0).all())
+
     @cached_property
     def visible(self) -> np.ndarray:
         """Stations at which the image may show something."""

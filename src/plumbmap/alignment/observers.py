@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plumbmap.alignment.discs import DISC_FOOTPRINTS, DISC_STATIONS, Disc, cover
+from plumbmap.alignment.discs import DISC_FOOTPRINTS, FOOTPRINT_CORE, Disc, cover
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.kernel import Places
 from plumbmap.alignment.layout import Layout
@@ -70,6 +70,11 @@ class Observers:
     def free(self) -> np.ndarray:
         return np.flatnonzero((self.group < 0) & ~self.following)
 
+    @property
+    def has_lines(self) -> bool:
+        """Whether anything that is looked for may bend."""
+        return bool(len(self.free))
+
     @cached_property
     def groups(self) -> np.ndarray:
         return np.unique(self.group[(self.group >= 0) & ~self.following])
@@ -86,7 +91,7 @@ class Observers:
 
     @cached_property
     def discs(self) -> list[Disc]:
-        return cover(self.places.xy, DISC_STATIONS if len(self.free) else DISC_FOOTPRINTS * 2)
+        return cover(self.places.xy) if self.has_lines else cover(self.places.xy, 2 * DISC_FOOTPRINTS, FOOTPRINT_CORE)
 
     @cached_property
     def steps(self) -> np.ndarray:
@@ -98,9 +103,12 @@ class Observers:
         return np.concatenate([normals[self.free], np.tile(np.eye(2), (len(self.groups), 1))])
 
     def at(self, profiles: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        """Each profile's value at the step nearest to its station's ``offset``."""
-        column = np.round((offset - self.steps[0]) / PROFILE_STEP_PX)
-        return profiles[np.arange(len(profiles)), np.clip(column, 0, len(self.steps) - 1).astype(int)]
+        """Each profile's value at the step nearest to its station's ``offset``, which may have leading axes."""
+        count = len(self.steps)
+        column = np.rint((offset - self.steps[0]) / PROFILE_STEP_PX).astype(int)
+        np.clip(column, 0, count - 1, out=column)
+        column += np.arange(len(profiles)) * count
+        return profiles.take(column)
 
 
 def surface_likelihoods(layout: Layout, scores: np.ndarray) -> np.ndarray:

@@ -30,6 +30,8 @@ SQUARE_LOAD = 50
 """A square of that side which holds any station costs as much as this many, since the networks must look at it."""
 MARGIN_SHIFTS = (4, 20)
 """Limits on a region's margin, in multiples of the largest shift."""
+RIGID_MARGIN_SHIFTS = (1, 20)
+"""The same among footprints alone, which are not blended, and each of which is seen as a whole."""
 MARGIN_SHARE = 0.15
 """Between those limits, the margin adds this share of stations. It is wide where the labels are sparse."""
 BLENDED = 0.5
@@ -144,7 +146,8 @@ class Atlas:
         return [self._with_margin(box) for box in _divided(xy, load, count, count)]
 
     def _with_margin(self, core: Box) -> Region:
-        narrowest, widest = np.multiply(MARGIN_SHIFTS, self.layout.max_shift)
+        limits = RIGID_MARGIN_SHIFTS if self.layout.is_rigid else MARGIN_SHIFTS
+        narrowest, widest = np.multiply(limits, self.layout.max_shift)
         distance = core.distance(self._station_xy[core.near(self._station_xy, widest)])
         around = np.sort(distance[distance > 0])
         wanted = int(MARGIN_SHARE * np.count_nonzero(distance <= 0))

@@ -30,7 +30,7 @@ def supported(state: State) -> tuple[Correction, Kernel]:
     assert state.field
     corrections = CORRECTIONS[CORRECTIONS.index(state.precedent.correction if state.precedent else "shift") :]
     max_shift = state.observers.layout.max_shift
-    stations = 2 * REGIONAL_FOOTPRINTS if state.precedent and not len(state.observers.free) else FITTED_STATIONS
+    stations = 2 * REGIONAL_FOOTPRINTS if state.precedent and not state.observers.has_lines else FITTED_STATIONS
     hyperpriors = (Hyperprior.of(max_shift, state.nuisance, correction) for correction in corrections)
     fields, scores = zip(*(refitted(state.field, hyperprior, stations) for hyperprior in hyperpriors))
     best = int(np.argmax(np.array(scores) - PROOF * np.arange(len(scores))))

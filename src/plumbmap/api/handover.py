@@ -106,6 +106,7 @@ class Handover:
         release_freed_memory()
         write_layer(corrected.refined, path, "refined")
         for name, layer in corrected.layers.items():
+            release_freed_memory()
             if name in packed.KINDS:
                 packed.write_packed(layer, path, name, crs and crs.to_wkt())
             elif name != "refined":

@@ -35,10 +35,18 @@ class Outputs(Protocol):
     def each(self, take: Callable[[Block, Logits], Any]) -> None: ...
 
 
-def gather(observers: Observers, estimate: Estimate, predictions: Outputs, known: Evidence | None = None) -> Evidence:
+def gather(
+    observers: Observers,
+    estimate: Estimate,
+    predictions: Outputs,
+    known: Evidence | None = None,
+    *,
+    only_to_place: bool = False,
+) -> Evidence:
     """Profiles along the normals of ``estimate``, and scores of each rigid group's translations.
 
-    Those scores do not depend on the estimate, so they are taken from evidence that is ``known`` already.
+    Those scores do not depend on the estimate, so they are taken from evidence that is ``known`` already. They
+    alone place a layer without lines, so evidence that is ``only_to_place`` one has blank profiles.
     """
     layout = observers.layout
     stations = layout.stations
@@ -56,13 +64,15 @@ def gather(observers: Observers, estimate: Estimate, predictions: Outputs, known
     moved = stations.spread(estimate.xy, POINTS) - back[:, None]
     given = stations.spread(layout.paths.xy, POINTS)
 
+    wants_profiles = observers.has_lines or not only_to_place
+
     def take(block: Block, logits: Logits) -> None:
         for k in np.unique(kind[block.stations]):
             own = block.stations[kind[block.stations] == k]
             area = logits.area[k]
             trace = None if logits.trace is None else logits.trace[k]
             for chosen, profile in ((own[is_ring[own]], _outline), (own[~is_ring[own]], _line)):
-                if len(chosen):
+                if len(chosen) and wants_profiles:
                     section = partial(across, points=logits.local(moved[chosen]), normals=normals[chosen])
                     scores, p = profile(area, trace, section, observers.steps, float(np.median(half_width[chosen])))
                     profiles[chosen] = ratios(scores)
@@ -84,10 +94,10 @@ class Sight(NamedTuple):
     packaged: Outputs | None = None
     """The job's own networks and the packaged model fail in different places, so both have a say on lines."""
 
-    def of(self, state: State, known: Evidence | None = None) -> Evidence:
+    def of(self, state: State, known: Evidence | None = None, *, only_to_place: bool = False) -> Evidence:
         """The evidence around the state's estimate. ``known`` is any that this sight gave before."""
-        own = gather(state.observers, state.estimate, self.first, known)
-        if self.packaged is None or not len(state.observers.free):
+        own = gather(state.observers, state.estimate, self.first, known, only_to_place=only_to_place)
+        if self.packaged is None or not state.observers.has_lines:
             return own
         profiles = (
             own.profiles * gather(state.observers, state.estimate, self.packaged, own).profiles ** PACKAGED_WEIGHT

@@ -241,6 +241,7 @@ class Outcome:
         forget_cached(self.plan.layout, self.plan.layout.paths)
         release_freed_memory()
         band = packed(self._bands(), feature=np.arange(len(given)) + 1, sigma=ours["sigma"], status=self.status)
+        release_freed_memory()
         layers = {"refined": refined, "band": band, "stations": self._stations(), "original": given}
         if self._streams:
             points, fields = self._streams.culverts()

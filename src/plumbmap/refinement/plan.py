@@ -117,7 +117,7 @@ class Plan:
             name = "given"
             model = self.model
         blocks = large_blocks(self.studied)
-        turns = 4 if pixels_of(blocks) < ALL_TURNS_PX else 2
+        turns = self._turns(blocks)
         predictor = predictor_for(model.network, len(self.classes), self.settings)
         reader = Reader(self.scene, model.description.inputs)
         predictions = Predictions(reader, blocks, self.settings, [predictor], turns=turns, kept={})
@@ -125,6 +125,12 @@ class Plan:
             return Given(model, name, predictions, FirstLook(self.studied, predictions, OWN_GROUND))
         scaled = self.scene.grid.crs is not None or self.asked.feature != "auto"
         return Given(model, name, predictions, FirstLook(self.studied, predictions, NEW_GROUND, scaled), self.adapts)
+
+    def _turns(self, blocks: list[Block]) -> int:
+        """The views that the model takes. A lean does no harm if it only shows new networks a sample of footprints."""
+        if self.sample and self.adapts and self.layout.is_rigid:
+            return 1
+        return 4 if pixels_of(blocks) < ALL_TURNS_PX else 2
 
     def method(self, checkpoints: Path) -> Method:
         description = self.given.model.description if self.given and not self.adapts else self._untrained()

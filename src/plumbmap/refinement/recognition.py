@@ -44,7 +44,7 @@ class FirstLook:
 
     @cached_property
     def _as_given(self) -> Evidence:
-        return gather(self.initial.observers, self.initial.estimate, self.predictions)
+        return gather(self.initial.observers, self.initial.estimate, self.predictions, only_to_place=True)
 
     @cached_property
     def pieces(self) -> Pieces:

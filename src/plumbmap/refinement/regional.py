@@ -57,17 +57,16 @@ class Viewer(NamedTuple):
 
     reader: Reader
     predictors: Sequence[Predictor]
-    turns_alone: int = TURNS
-    """The views of a block that one of two networks needs, when it looks alone."""
+    turns_alone: int | None = None
+    """The views of a block with which one of the two came to the same alone on the sample; None if it did not."""
 
     def predictions(self, layout: Layout, folds: np.ndarray, *, in_turn: bool = False) -> Predictions:
         """No network judges ground that it was taught. Other ground is judged by all, or by one after the other."""
         blocks = large_blocks(layout, folds, OWN_CONTEXT_PX) if len(self.predictors) > 1 else large_blocks(layout)
         if in_turn:
             blocks = [replace(one, fold=i % 2) if one.fold == NO_FOLD else one for i, one in enumerate(blocks)]
-        return Predictions(
-            self.reader, blocks, None, self.predictors, turns=self.turns_alone if in_turn else TURNS, kept={}
-        )
+        turns = self.turns_alone if in_turn and self.turns_alone else TURNS
+        return Predictions(self.reader, blocks, None, self.predictors, turns=turns, kept={})
 
 
 class Task(NamedTuple):
@@ -90,8 +89,6 @@ class RegionFitter:
     bias_px: float
     contrast: float
     """That of the sample's fit."""
-    own_suffice: bool
-    """Whether the sample came out the same with one of the job's own networks alone."""
 
     def __call__(self, task: Task) -> bytes:
         with on_threads(cores()):
@@ -127,18 +124,19 @@ class RegionFitter:
         unseen = Fitted(guess, precedent.correction, np.zeros(len(guess.shift)), self.nuisance.tolerance)
         if not layout.visible.any():
             return unseen
-        sight = self._sight(layout, folds, alone=self.own_suffice)
+        own_suffice = self.viewers[0].turns_alone is not None
+        sight = self._sight(layout, folds, alone=own_suffice)
         starts, (state, evidence), rivals = _first_fit(start, sight)
-        has_lines = bool(len(state.observers.free))  # the packaged model has no say on footprints
-        if self.own_suffice and has_lines and contrast_of(state, evidence) < FAMILIAR_CONTRAST * self.contrast:
+        has_lines = state.observers.has_lines  # the packaged model has no say on footprints
+        if own_suffice and has_lines and contrast_of(state, evidence) < FAMILIAR_CONTRAST * self.contrast:
             sight = self._sight(layout, folds, alone=False)
             starts, (state, evidence), rivals = _first_fit(start, sight)
+        evidence = sight.of(state, evidence)
         if self._is_hidden(state, evidence):
             return unseen
         for _ in range(MORE_LOOKS if self._knows_only_labels else 0):
-            evidence = sight.of(state, evidence)
             state = conditioned(state, evidence, tempered=True, with_sigma=False)
-        evidence = sight.of(state, evidence)
+            evidence = sight.of(state, evidence)
         del sight, start  # and with them the networks' outputs
         release_freed_memory()
         may_be_one_shift = precedent.correction == "shift" and len(self.viewers[0].predictors) == 1
@@ -149,7 +147,7 @@ def _first_fit(start: State, sight: Sight) -> tuple[list[np.ndarray], Fit, list[
     """From the ``start`` at the layer's shift: the shifts that were tried, the best fit, and its rivals."""
 
     def fitted_from(state: State, known: Evidence | None = None) -> Fit:
-        evidence = sight.of(state, known)
+        evidence = sight.of(state, known, only_to_place=True)
         release_freed_memory()
         return conditioned(state, evidence, tempered=True, refit=False, with_sigma=False), evidence
 

@@ -50,9 +50,20 @@ def translations(
             local = points[own] - 0.5 - low[owner[own]]
             stencils = _stencils(local, weights[:, own], np.searchsorted(chosen, owner[own]), side - 2 * reach)
             seen = _centred(squares[:, corner[chosen, 1] + margin, corner[chosen, 0] + margin])
-            spectrum = (fft.rfft2(seen) * fft.rfft2(stencils, (side, side)).conj()).sum(0)
-            scores[chosen] = fft.irfft2(spectrum, (side, side))[:, : 2 * reach + 1, : 2 * reach + 1]
+            scores[chosen] = _correlated(seen, stencils, 2 * reach + 1)
     return scores
+
+
+def _correlated(squares: np.ndarray, stencils: np.ndarray, count: int) -> np.ndarray:
+    """For ``count`` translations along each axis, summed over the images.
+
+    The transforms take one axis at a time, so that none is made of rows that are only padding, or are not wanted.
+    """
+    side = squares.shape[-1]
+    spectrum = fft.rfft2(squares)
+    spectrum *= fft.fft(fft.rfft(stencils, side), side, axis=-2).conj()
+    rows = fft.ifft(spectrum.sum(0), axis=-2)[:, :count]
+    return fft.irfft(rows, side)[..., :count]
 
 
 def _stencils(points: np.ndarray, weights: np.ndarray, owner: np.ndarray, side: int) -> np.ndarray:

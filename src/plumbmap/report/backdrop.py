@@ -19,7 +19,7 @@ from plumbmap.errors import InputError
 from plumbmap.geometry.shapes import runs
 from plumbmap.grid import Grid, Window
 from plumbmap.notices import inheritance, warn
-from plumbmap.report.pictures import painter
+from plumbmap.report.pictures import painter, pieced
 from plumbmap.report.render import data_url
 from plumbmap.report.viewer import saved_grid
 from plumbmap.scenes.images import open_scene
@@ -116,9 +116,8 @@ def _first_windows(points: np.ndarray, area: Window) -> list[Window]:
 def _overview(paint: Callable[[Window], np.ndarray], area: Window, pool: Executor) -> dict[str, Any]:
     """The whole area in one picture, each of whose pixels is the mean of a square of the scene's."""
     step = math.ceil(max(area.shape) / OVERVIEW_PX)
-    height, width = (math.ceil(side / step) for side in area.shape)
-    picture = Image.new("RGB", (width, height))
     tiles = area.tiles(math.ceil(PICTURE_PX / step) * step)
-    for tile, piece in zip(tiles, pool.map(lambda tile: Image.fromarray(paint(tile)).reduce(step), tiles)):
-        picture.paste(piece, ((tile.col - area.col) // step, (tile.row - area.row) // step))
-    return {"url": data_url(picture), "box": Window(area.row, area.col, height * step, width * step).box.bounds}
+    pieces = pool.map(lambda tile: Image.fromarray(paint(tile)).reduce(step), tiles)
+    picture = pieced(zip(tiles, pieces), area, step, "RGB")
+    covered = Window(area.row, area.col, picture.height * step, picture.width * step)
+    return {"url": data_url(picture), "box": covered.box.bounds}

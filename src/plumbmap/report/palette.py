@@ -57,7 +57,9 @@ def colour_table(colours: Mapping[int, str]) -> dict[int, tuple[int, int, int, i
 def stretched(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """From 0 to 1 between the two ``limits``; NaN stays."""
     low, high = limits
-    return np.clip((values - low) / max(high - low, 1e-12), 0, 1)
+    shares = np.subtract(values, low, dtype=np.result_type(values, np.float32))
+    shares /= max(float(high - low), 1e-12)
+    return np.clip(shares, 0, 1, out=shares)
 
 
 def percentiles(values: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
 """Scenes and layers as pictures."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
+from PIL import Image
 
 from plumbmap.grid import Window
 from plumbmap.report.palette import percentiles, rgb, stretched
@@ -25,9 +26,10 @@ def painter(scene: Scene, typical: Window) -> Callable[[Window], np.ndarray]:
     limits = percentiles(sample)
 
     def paint(window: Window) -> np.ndarray:
-        levels = 255 * stretched(sample if window == typical else values(window), limits)
+        levels = stretched(sample if window == typical else values(window), limits)
+        levels *= 255
         levels[np.isnan(levels)] = NO_DATA_GREY
-        return levels.astype(np.uint8).transpose(1, 2, 0)
+        return np.stack(levels.astype(np.uint8), axis=-1)  # quicker than a transpose that Pillow must copy
 
     return paint
 
@@ -45,6 +47,15 @@ def _hillshade(scene: Scene, window: Window) -> np.ndarray:
     outer = window.grown(1)
     down, right = np.gradient(scene.read(outer)[0])
     return np.stack([window.cut(down + right, outer)] * 3)
+
+
+def pieced(pieces: Iterable[tuple[Window, Image.Image]], area: Window, step: int, mode: str) -> Image.Image:
+    """The area in one picture, from pieces that are reduced by ``step`` already, each with the window that it shows."""
+    height, width = (math.ceil(side / step) for side in area.shape)
+    picture = Image.new(mode, (width, height))
+    for window, piece in pieces:
+        picture.paste(piece, ((window.col - area.col) // step, (window.row - area.row) // step))
+    return picture
 
 
 def coloured(codes: np.ndarray, colours: Mapping[int, str]) -> np.ndarray:

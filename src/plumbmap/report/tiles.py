@@ -15,6 +15,7 @@ from plumbmap.grid import Window
 from plumbmap.io.tile_store import TileStore
 from plumbmap.products.overview import Overview
 from plumbmap.report.palette import percentiles, stretched
+from plumbmap.report.pictures import pieced
 from plumbmap.report.render import deflated, encoded_url
 
 TILE_PX = 512
@@ -118,13 +119,13 @@ def _greys(backdrop: np.ndarray) -> list[int]:
 
 
 def _whole_pictures(store: TileStore, greys: list[int], shrink: int) -> list[Tile]:
-    height, width = (math.ceil(side / shrink) for side in store.grid.shape)
-    images = [Image.new("L", (width, height)) for _ in range(store.bands["backdrop"])]
-    for block in store.grid.tiles(BLOCK_PX):
-        for image, values in zip(images, store.read("backdrop", block)):
-            part = Image.fromarray(values).point(greys).reduce(shrink)
-            image.paste(part, (block.col // shrink, block.row // shrink))
-    return [_picture(image, store.grid.window, shrink) for image in images]
+    def pieces_of(block: Window) -> list[Image.Image]:
+        return [Image.fromarray(date).point(greys).reduce(shrink) for date in store.read("backdrop", block)]
+
+    area = store.grid.window
+    blocks = area.tiles(BLOCK_PX)
+    dates = zip(*map(pieces_of, blocks))
+    return [_picture(pieced(zip(blocks, pieces), area, shrink, "L"), area, shrink) for pieces in dates]
 
 
 def _picture(image: Image.Image, window: Window, shrink: int) -> Tile:

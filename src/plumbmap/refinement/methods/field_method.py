@@ -87,8 +87,7 @@ class FieldMethod(Method):
         rivals = [state.estimate for state, _ in others]
         starts = look.pieces.shifts()
         if self.given.adapt:
-            has_lines = bool(len(fit[0].observers.free))
-            if not has_lines:  # only lines are looked for with both
+            if not fit[0].observers.has_lines:  # only lines are looked for with both
                 forget_cached(look)
                 self.given.predictions.forget()
             total = min(ADAPTING_ROUNDS, self.settings.rounds)
@@ -106,8 +105,7 @@ class FieldMethod(Method):
 
         They take a fraction of the packaged model's time, and only networks that lean to one side need two views.
         """
-        has_lines = bool(len(adapted[0].observers.free))
-        alone = self._alone(adapted[0], TURNS) if has_lines else adapted
+        alone = self._alone(adapted[0], TURNS) if adapted[0].observers.has_lines else adapted
         state, _ = alone
         if state.estimate.movement_from(adapted[0].estimate) >= AT_REST_PX:
             return adapted, None
@@ -210,22 +208,20 @@ class FieldMethod(Method):
         state, evidence = fit
         viewers = []
         if self.trainers:
-            viewers.append(Viewer(self.learner.corridor.reader, self._predictors(), turns_alone or TURNS))
+            viewers.append(Viewer(self.learner.corridor.reader, self._predictors(), turns_alone))
         if self.given:
             viewers.append(Viewer(self.given.predictions.reader, self.given.predictions.predictors))
         _, clarity = clarity_of(state.observers.layout, evidence)
         precedent = Precedent(best.estimate.layer_shift, clarity, best.correction)
         contrast = contrast_of(state, evidence)
-        own_suffice = turns_alone is not None
-        return RegionFitter(
-            viewers, state.kernel, state.profile_model, state.nuisance, precedent, bias_px, contrast, own_suffice
-        )
+        return RegionFitter(viewers, state.kernel, state.profile_model, state.nuisance, precedent, bias_px, contrast)
 
     def _finished(self, studied: Studied) -> Estimate:
         best, fitter = studied
         with self.last_round.timed("posterior"):
             if self.sample and fitter:
                 best = self._everywhere(self.sample.excerpt, best, fitter)
+                release_freed_memory()
             estimate, self.correction, left_out = finished(best, shift_only=self.settings.shape == "shift")
         if not self.sample:
             self.band_terms["left_out"] = left_out
@@ -281,5 +277,5 @@ def _adapted_enough(packaged: Fit, fit: Fit, estimates: list[Estimate]) -> bool:
     """Whether the lines have come to rest, or ground that the networks never saw shows the packaged model better."""
     if len(estimates) < FEWEST_ADAPTING_ROUNDS:
         return False
-    at_rest = SETTLED_PX if len(fit[0].observers.free) else AT_REST_PX  # lines gain from more rounds, footprints hardly
+    at_rest = SETTLED_PX if fit[0].observers.has_lines else AT_REST_PX  # lines gain from more rounds, footprints hardly
     return estimates[-1].movement_from(estimates[-2]) < at_rest or gain(packaged, fit) < 0
