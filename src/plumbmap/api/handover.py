@@ -97,6 +97,7 @@ class Handover:
         corrected = corrected.with_links(*links_in_order(corrected.plane, draft.before, corrected.shapes("refined")))
         if self.neighbours:
             corrected = seams.joined(corrected, self.neighbours)
+        release_freed_memory()
         return self.write(run, settings, corrected, Backdrop.of_scene(draft.scene, corrected))
 
     def write(self, run: RunFolder, settings: Settings, corrected: Corrected, backdrop: Backdrop) -> dict[str, Any]:

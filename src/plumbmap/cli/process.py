@@ -18,7 +18,7 @@ MAPPED_FROM_BYTES = 12 * 2**20
 KEPT_FREE_BYTES = 192 * 2**20
 """The memory of the others is used again, rather than handed back after each tile."""
 REFINE_MAPPED_FROM_BYTES = 8 * 2**20
-REFINE_KEPT_FREE_BYTES = 64 * 2**20
+REFINE_KEPT_FREE_BYTES = 32 * 2**20
 """Its arrays are of ever new sizes, so that less of their memory could be used again."""
 REFINE_ENVIRONMENT = {
     # Torch compiles a convolution for each size of block, and would keep a thousand in each of these caches.

@@ -141,8 +141,10 @@ class Corrected:
         stations = self.layers["stations"]
         # The row is a third coordinate, which puts other rows' stations out of reach.
         apart = 2 * STATION_REACH_PX
-        own = np.flatnonzero(np.isin(stations["feature"].to_numpy(int), rows + 1))
-        tree = cKDTree(np.column_stack([self.stations_px[own], apart * (stations["feature"].to_numpy(int)[own] - 1)]))
+        feature = stations["feature"].to_numpy(int)
+        is_asked = np.bincount(rows + 1, minlength=len(self.refined) + 1) > 0
+        own = np.flatnonzero(is_asked[feature])
+        tree = cKDTree(np.column_stack([self.stations_px[own], apart * (feature[own] - 1)]))
         distance, nearest = tree.query(np.column_stack([xy, apart * rows]), distance_upper_bound=STATION_REACH_PX)
         found = np.isfinite(distance)
         values = default.astype(float)

@@ -77,6 +77,7 @@ class Outcome:
     @cached_property
     def shapes(self) -> np.ndarray:
         """The moved geometries, in the labels' CRS."""
+        release_freed_memory()
         return shapes_of(self.plan, self.estimate, self.profiles)
 
     def _bands(self) -> Iterator[np.ndarray]:

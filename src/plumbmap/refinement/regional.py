@@ -173,6 +173,7 @@ def by_region(
     cluster: ClusterSettings,
 ) -> Fitted:
     """The whole layer's fit. Each region's is saved in ``checkpoints``, from which a run resumes."""
+    release_freed_memory()
     atlas = Atlas(layout)
     regions = atlas.regions()
     files = [checkpoints / f"region-{number}.safetensors" for number in range(len(regions))]

@@ -51,18 +51,17 @@ class Backdrop:
     def of_scene(cls, scene: Scene, corrected: Corrected) -> Backdrop:
         """The scene around the features, at its own pixel size."""
         scene = scene.on(scene.grid.upright(min(scene.grid.pixel_sides)))
-        stations = corrected.layers["stations"]
-        rank = corrected.refined[corrected.summary["fields"]["review_rank"]].to_numpy(float, na_value=np.inf)
-        by_need = np.argsort(rank[stations["feature"].to_numpy(int) - 1], kind="stable")
-        parts = (_on_image(corrected, by_need[run], scene.grid) for run in runs(len(by_need), MOST_PLACED))
-        points = np.concatenate(list(parts))
+        count = len(corrected.layers["stations"])
+        parts = (_on_image(corrected, run, scene.grid) for run in runs(count, MOST_PLACED))
+        corners = np.concatenate([(part.min(0), part.max(0)) for part in parts if len(part)])
         margin = max(MARGIN_PX, math.ceil(2 * corrected.summary["chosen"]["max_shift"] / scene.grid.pixel_size))
-        area = Window.around(points).grown(margin).overlap(scene.grid.window)
+        area = Window.around(corners).grown(margin).overlap(scene.grid.window)
         windows = scene.grid.part(area).tiles(PICTURE_PX)
-        sample = points[:: len(points) // MOST_PICTURES + 1]
+        sample = _on_image(corrected, slice(None, None, count // MOST_PICTURES + 1), scene.grid)
         has_gaps = len(windows) > MOST_PICTURES
         if has_gaps:
-            windows = _first_windows(points[:MOST_PLACED] - (area.col, area.row), area)
+            points = _on_image(corrected, _neediest(corrected), scene.grid)
+            windows = _first_windows(points - (area.col, area.row), area)
         # One more pixel closes the hairline between neighbours.
         windows = [Window(area.row + w.row, area.col + w.col, w.height + 1, w.width + 1).overlap(area) for w in windows]
         paint = painter(scene, max(windows, key=lambda window: shapely.intersects_xy(window.box, sample).sum()))
@@ -99,7 +98,14 @@ class Backdrop:
         return saved_grid(self.grid) | {"label": self.label, "pictures": self.pictures}
 
 
-def _on_image(corrected: Corrected, stations: np.ndarray, grid: Grid) -> np.ndarray:
+def _neediest(corrected: Corrected) -> np.ndarray:
+    """Up to MOST_PLACED stations, in the order of their features' rank."""
+    rank = corrected.refined[corrected.summary["fields"]["review_rank"]].to_numpy(np.float32, na_value=np.inf)
+    feature = corrected.layers["stations"]["feature"].to_numpy(int)
+    return np.argsort(rank[feature - 1], kind="stable")[:MOST_PLACED]
+
+
+def _on_image(corrected: Corrected, stations: np.ndarray | slice, grid: Grid) -> np.ndarray:
     """The places on the grid that are nearest to these stations."""
     points = corrected.plane.on_grid(corrected.stations_px[stations], grid)
     return np.clip(points[np.isfinite(points).all(1)], 0, grid.shape[::-1]).astype(np.float32)

@@ -18,6 +18,7 @@ from plumbmap.report import palette, viewer
 from plumbmap.report.backdrop import Backdrop
 from plumbmap.report.html import Section, write_page
 from plumbmap.report.verdict import verdict
+from plumbmap.runs.memory import release_freed_memory
 
 PAGE = "report.html"
 MOST_FEATURES = 50_000
@@ -81,6 +82,7 @@ def _shapes(corrected: Corrected, rows: np.ndarray, grid: Grid) -> dict[str, dic
     plane = corrected.plane
     layers: dict[str, dict[str, np.ndarray]] = {}
     for places in np.array_split(np.arange(len(rows)), len(rows) // ROWS_AT_ONCE + 1):
+        release_freed_memory()
         before, band = (plane.shapes(corrected.shapes(name, rows[places])) for name in ("original", "band"))
         stretches, owner, seen = _stretches(corrected, rows[places])
         drawn = {
