@@ -102,7 +102,9 @@ def observed(level, logit, seed):
 
 
 def flooded_share(now, *earlier):
-    return np.mean(change.compared(now, earlier, THRESHOLDS).logit >= THRESHOLDS[1])
+    pair = change.Pair.of(now, earlier)
+    season = change.seasonal(change.dry_ground(pair))
+    return np.mean(change.compared(pair, season, THRESHOLDS).logit >= THRESHOLDS[1])
 
 
 def test_soil_that_dries_and_wind_that_drops_are_no_flood():
@@ -206,6 +208,6 @@ def test_strips_leave_no_trace(monkeypatch):
     now = np.tile(speckled(0, (RIVER, WATER), (FLOOD, WATER)), (1, 4, 1))
     before = np.tile(speckled(1, (RIVER, WATER)), (1, 4, 1))
     whole = mapped((now, PLACE, CRS), before=(before, PLACE, CRS))
-    monkeypatch.setattr(context, "STRIP_ROWS", 300)
+    monkeypatch.setattr(context, "STRIP_ROWS", 60)
     in_strips = mapped((now, PLACE, CRS), before=(before, PLACE, CRS))
     assert best(whole).any() and np.mean(in_strips.probability != whole.probability) < 1e-4

@@ -49,6 +49,8 @@ ALWAYS_DARK_DB = (-15.0, -23.0)
 SHORE_PX = 3
 """Likely water so near to sure water is part of it."""
 HALO_PX = (2 * SEASON_RADIUS_BLOCKS + 4) * BLOCK_PX
+NEAR_HALO_PX = (NEARBY_BLOCKS + 4) * BLOCK_PX
+"""The reach of everything together, and that of `compared` alone."""
 MARGIN = 0.05
 """In logits, to keep clear of a threshold."""
 LARGEST_LOGIT = 20.0
@@ -72,25 +74,67 @@ class Change(NamedTuple):
     always_dark: np.ndarray
 
 
-def compared(now: Observation, earlier: Sequence[Observation], thresholds: Sequence[float]) -> Change:
-    """``thresholds`` are the logits of the maximum, best and minimum extent."""
-    _, best, sure = thresholds
-    # Medians, which lean to the drier date, so that an earlier flood does not pass for normal water.
-    level_before = -_lower_median([-date.decibels for date in earlier])
-    logit_before = _bounded(_lower_median([date.logit for date in earlier]))
-    logit_now = _bounded(now.logit)
-    is_paired = np.isfinite(level_before[0] - now.decibels[0])
-    level_before = np.where(is_paired, level_before, 0)
-    level_now = np.where(is_paired, now.decibels, 0)
+class Pair(NamedTuple):
+    """The scene, and the earlier ones as one. Levels are in decibels, and 0 where either has no data."""
 
-    odds_dry_now = np.exp(-logit_now)
-    # Two passes may lie a pixel apart, which must not draw a flood along every bank.
-    odds_wet_before = np.exp(dilated(logit_before))
+    level_before: np.ndarray
+    level_now: np.ndarray
+    logit_before: np.ndarray
+    logit_now: np.ndarray
+    is_paired: np.ndarray
+
+    @classmethod
+    def of(cls, now: Observation, earlier: Sequence[Observation]) -> Pair:
+        """Medians lean to the drier date, so that an earlier flood does not pass for normal water."""
+        level_before = _median([date.decibels for date in earlier], lower=False)
+        logit_before = _median([date.logit for date in earlier], lower=True)
+        level_now = now.decibels
+        is_paired = np.isfinite(level_before[0] - level_now[0])
+        if not is_paired.all():
+            level_before = np.where(is_paired, level_before, 0)
+            level_now = np.where(is_paired, level_now, 0)
+        return cls(level_before, level_now, _bounded(logit_before), _bounded(now.logit), is_paired)
+
+    @property
+    def odds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of dry ground now, and of water before."""
+        # Two passes may lie a pixel apart, which must not draw a flood along every bank.
+        return np.exp(-self.logit_now), np.exp(dilated(self.logit_before))
+
+
+def dry_ground(pair: Pair) -> np.ndarray:
+    """For each block: the share of it that stayed dry, and then that times its darkening in each band."""
+    odds_dry_now, odds_wet_before = pair.odds
+    stayed_dry = np.square(odds_dry_now / (1 + odds_dry_now)) / (1 + odds_wet_before) * pair.is_paired
+    darkening = pair.level_before - pair.level_now
+    darkening *= stayed_dry
+    return np.concatenate([block_means(stayed_dry)[None], block_means(darkening)])
+
+
+def seasonal(dry: np.ndarray) -> np.ndarray:
+    """The darkening that the `dry_ground` around shares: drier soil, another season, orbit or processing chain."""
+    share = dry[0]
+    total = dry[1:]
+
+    def mean_of(kept: np.ndarray) -> np.ndarray:
+        size = 2 * SEASON_RADIUS_BLOCKS + 1
+        weight = np.hypot(ndimage.uniform_filter(share * kept, size), LEAST_DRY_SHARE * 3**0.5)
+        return ndimage.uniform_filter(total * kept, size, axes=(1, 2)) / weight
+
+    rough = mean_of(np.ones(share.shape, bool))
+    is_usual = (total < share * (rough + SEASON_DB)).all(0)
+    return mean_of(is_usual)
+
+
+def compared(pair: Pair, season_blocks: np.ndarray, thresholds: Sequence[float]) -> Change:
+    """``season_blocks`` are from `seasonal`. ``thresholds`` are the logits of the maximum, best and minimum extent."""
+    _, best, sure = thresholds
+    level_before, level_now, logit_before, logit_now, is_paired = pair
+    odds_dry_now, odds_wet_before = pair.odds
     prior = -np.log(odds_dry_now + odds_wet_before + odds_dry_now * odds_wet_before)  # logit(p (1 - q))
     was_dry = 1 / (1 + odds_wet_before)
-    stayed_dry = np.square(odds_dry_now / (1 + odds_dry_now)) * was_dry * is_paired
 
-    season = _seasonal(level_before - level_now, stayed_dry)
+    season = from_blocks(season_blocks, is_paired.shape)
     if_dry = level_before - np.maximum(season, BRIGHTENING_SHARE * season * was_dry)
     evidence = _evidence(level_now, if_dry) * is_paired
     neighbours = NEIGHBOURS * blurred(np.clip(evidence, -NEIGHBOUR_VOTE, NEIGHBOUR_VOTE))
@@ -128,21 +172,6 @@ def _with_doubtful_shore(logit: np.ndarray, thresholds: Sequence[float]) -> np.n
     return np.where(dilated(~is_flood), np.minimum(logit, max(sure - MARGIN, best + MARGIN)), logit)
 
 
-def _seasonal(darkening: np.ndarray, stayed_dry: np.ndarray) -> np.ndarray:
-    """The darkening that the dry ground around shares: drier soil, another season, orbit or processing chain."""
-    share = block_means(stayed_dry)
-    total = block_means(darkening * stayed_dry)
-
-    def mean_of(kept: np.ndarray) -> np.ndarray:
-        size = 2 * SEASON_RADIUS_BLOCKS + 1
-        weight = np.hypot(ndimage.uniform_filter(share * kept, size), LEAST_DRY_SHARE * 3**0.5)
-        return ndimage.uniform_filter(total * kept, size, axes=(1, 2)) / weight
-
-    rough = mean_of(np.ones(share.shape, bool))
-    is_usual = (total < share * (rough + SEASON_DB)).all(0)
-    return from_blocks(mean_of(is_usual), darkening.shape)
-
-
 def _is_dark(before: np.ndarray, now: np.ndarray, counted: np.ndarray) -> np.ndarray:
     """Where the ``counted`` ground around is too dark, on both dates, for water to show."""
     limit = ALWAYS_DARK_DB[len(now) - 1]
@@ -152,16 +181,22 @@ def _is_dark(before: np.ndarray, now: np.ndarray, counted: np.ndarray) -> np.nda
 
 def _bounded(logit: np.ndarray) -> np.ndarray:
     """No data counts as dry."""
-    return np.minimum(np.fmax(logit, -LARGEST_LOGIT), LARGEST_LOGIT)
+    bounded = np.clip(logit, -LARGEST_LOGIT, LARGEST_LOGIT)
+    np.copyto(bounded, -LARGEST_LOGIT, where=np.isnan(logit))
+    return bounded
 
 
-def _lower_median(dates: Sequence[np.ndarray]) -> np.ndarray:
-    """Of the dates that have data. An insertion sort of whole arrays is ten times as quick as sorting each pixel."""
+def _median(dates: Sequence[np.ndarray], *, lower: bool) -> np.ndarray:
+    """Of the dates that have data: the ``lower`` or else the higher of two in the middle.
+
+    An insertion sort of whole arrays is ten times as quick as sorting each pixel.
+    """
+    first_of, last_of = (np.fmin, np.maximum) if lower else (np.fmax, np.minimum)  # NaN goes last
     ranked: list[np.ndarray] = []
     for date in dates:
         for place, held in enumerate(ranked):
-            ranked[place] = np.fmin(held, date)
-            date = np.maximum(held, date)  # NaN goes last
+            ranked[place] = first_of(held, date)
+            date = last_of(held, date)
         ranked.append(date)
     median = ranked[0]
     for place in range(1, (len(ranked) + 1) // 2):

@@ -199,7 +199,7 @@ class Mapper:
         revise = None
         if self.earlier or self.dem:
             logits = [date.logit for date in dates]
-            revise = partial(context.revised, window=kept, model=self.tile_model, earlier_logits=logits)
+            revise = partial(context.revised, window=kept, wanted=wanted, model=self.tile_model, earlier_logits=logits)
         return tile_of(scene)._replace(revise=revise, before=dates[0].backdrop if dates else None), valid
 
     def _image(self, scene: Scene, window: Window) -> Tensor:

@@ -181,6 +181,7 @@ class Source:
         # A fixed scale, since GDAL would otherwise derive its kernel from each window's own shape.
         scale = 1 / round(shrink, 1)
         for band, target in zip(self._padded(window), values):
+            nodata = np.nan if np.isnan(band).any() else None  # without one GDAL has quicker kernels
             rasterio.warp.reproject(
                 band,
                 target,
@@ -188,8 +189,9 @@ class Source:
                 dst_transform=grid.transform,
                 src_crs=FLAT_CRS if flat else self.grid.crs,
                 dst_crs=FLAT_CRS if flat else grid.crs,
-                src_nodata=np.nan,
-                dst_nodata=np.nan,
+                src_nodata=nodata,
+                dst_nodata=nodata,
+                init_dest_nodata=False,
                 resampling=resampling,
                 XSCALE=scale,
                 YSCALE=scale,
