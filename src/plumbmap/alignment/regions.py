@@ -14,7 +14,7 @@ import shapely
 from scipy.spatial import cKDTree
 
 from plumbmap.alignment.excerpts import Excerpt
-from plumbmap.alignment.layout import Layout, load_of, smoothstep
+from plumbmap.alignment.layout import Layout, smoothstep
 
 WHOLE_LOAD = 12_000
 """Stations of line up to which a layer is fitted whole."""
@@ -25,6 +25,8 @@ RIGID_WHOLE_LOAD = 0.5
 SAMPLE_LOAD = 3_000
 SAMPLE_PATCHES = 8
 """A larger layer is first studied on so many stations, in so many patches."""
+RIGID_SAMPLE_LOAD = 1 / 3
+"""Footprints crowd more stations onto the same ground."""
 SQUARE_PX = 256
 SQUARE_LOAD = 50
 """A square of that side which holds any station costs as much as this many, since the networks must look at it."""
@@ -106,17 +108,13 @@ class Atlas:
         """In single precision like the stations', so that a rigid group lies in the same box with both."""
         return self.layout.placed(self.layout.paths.xy.astype(np.float32), self.layout.vertex_group)
 
-    @property
-    def _load(self) -> np.ndarray:
-        return load_of(1.0, self.layout.group[self.layout.stations.path])
-
     def sample(self) -> Sample | None:
         """None if the layer is small enough to be its own. The patches are spread as the visible labels are."""
         if np.where(self._rigid, RIGID_WHOLE_LOAD, 1).sum() <= WHOLE_LOAD:
             return None
         layout = self.layout
         xy = self._station_xy[layout.visible]
-        load = self._load[layout.visible]
+        load = np.where(self._rigid[layout.visible], np.float32(RIGID_SAMPLE_LOAD), np.float32(1))
         boxes = _divided(xy, load, math.ceil(load.sum() * SAMPLE_PATCHES / SAMPLE_LOAD), SAMPLE_PATCHES)
         margin = 2 * layout.max_shift  # a label from further away cannot reach into a patch
         low, high = np.reshape(layout.ground.bounds, (2, 2)) + np.array([[-margin], [margin]])

@@ -112,7 +112,7 @@ class Plan:
             return None
         if isinstance(self.model, FeatureModel):
             name = self.model.name
-            model = self.model.for_scene(self._inputs(contrast=False), self.pixel_size if self.scene.grid.crs else None)
+            model = self.model.for_scene(self._inputs, self.pixel_size if self.scene.grid.crs else None)
         else:
             name = "given"
             model = self.model
@@ -151,15 +151,16 @@ class Plan:
             withheld = Area(np.append(withheld.shapes, shapely.get_parts(self.sample.rest)))
         return Corridor(Reader(self.scene, inputs), self._folds, complete, withheld, self.settings)
 
-    def _inputs(self, *, contrast: bool) -> Inputs:
+    @cached_property
+    def _inputs(self) -> Inputs:
         middles = [block.window.grown(-(min(block.window.shape) - SAMPLE_PX) // 2) for block in self._folds]
         squares = [Window(middle.row, middle.col, SAMPLE_PX, SAMPLE_PX) for middle in middles]
-        return fit_inputs([(self.scene, square) for square in squares], contrast=contrast)
+        return fit_inputs([(self.scene, square) for square in squares], contrast=False)
 
     def _untrained(self) -> Description:
         settings = self.settings
         traces = METHODS[settings.method].traces
-        inputs = self._inputs(contrast=True)
+        inputs = self._inputs.model_copy(update={"contrast": True})
         architecture = Architecture(
             name=settings.network,
             uncertainty=settings.uncertainty,
