@@ -16,6 +16,7 @@ from plumbmap import InputError
 from plumbmap.cli import flood as flood_command
 from plumbmap.codes import DRY, EXCLUDED, NORMAL, POSSIBLE
 from plumbmap.inference import change, context, filters, terrain
+from plumbmap.models import sharpening
 from plumbmap.tutorial import write_floodplain
 
 SIDE = 128
@@ -180,6 +181,18 @@ def test_the_starter_takes_out_the_gain(valley, flooded, gain):
     result = mapped((valley[0].values + gain, PLACE, CRS))
     assert result.summary["gain_db"] - flooded.summary["gain_db"] == pytest.approx(gain, abs=1.01)
     assert iou(best(result), best(flooded)) > 0.96
+
+
+def test_a_filtered_scene_is_sharpened_alike_in_any_tiling_and_shows_more_narrow_water(monkeypatch):
+    channels = np.s_[:, np.arange(SIDE) % 32 < 3]
+    plain = ndimage.gaussian_filter(speckled(0, (channels, WATER)), 0.6, axes=(1, 2))
+    filtered = 10 * np.log10(ndimage.uniform_filter(10 ** (plain / 10), 5, axes=(1, 2)))
+    assert mapped((plain, PLACE, CRS)).summary["sharpening"] == 0
+    sharpened = mapped((filtered, PLACE, CRS))
+    assert np.mean(mapped((filtered, PLACE, CRS), tile=64).probability != sharpened.probability) < 1e-3
+    monkeypatch.setattr(sharpening, "MOST_SHARPENING", 0)
+    blurred = mapped((filtered, PLACE, CRS))
+    assert iou(best(sharpened), marked(channels)) > iou(best(blurred), marked(channels)) + 0.05
 
 
 def test_a_dry_plain_is_never_sure_and_the_sea_is_found():

@@ -196,6 +196,7 @@ class Job:
             "unfamiliar_share": mapper.unfamiliar,
             "trust": mapper.tile_model.trust,
             "gain_db": mapper.working.gain_db,
+            "sharpening": mapper.working.sharpening,
         }
         with run.timed("writing"):
             summary |= outputs.write(store, run.files, partial(run.record, settings, summary))

@@ -19,7 +19,7 @@ from plumbmap.inference.context import Context
 from plumbmap.inference.tile import Layers, Tile, TileModel
 from plumbmap.models import familiarity
 from plumbmap.models.model import Model
-from plumbmap.models.reading import as_trained, channels, levelled
+from plumbmap.models.reading import as_trained, channels, halo_of, levelled
 from plumbmap.notices import warn
 from plumbmap.runs.memory import release_freed_memory
 from plumbmap.scenes.sampling import around
@@ -183,7 +183,8 @@ class Mapper:
         left = kept.col - source.col
         trim = (top, left, source.height - kept.height - top, source.width - kept.width - left)
         onto = partial(wanted.cut, outer=kept) if aligned else _resampler(grid.part(kept), part)
-        outer = source.grown(self.tile_model.model.description.inputs.halo)
+        inputs = self.tile_model.model.description.inputs
+        outer = source.grown(max(halo_of(scene, inputs) for scene in (self.working, *self.earlier)))
 
         def tile_of(scene: Scene) -> Tile:
             return Tile(self._image(scene, source), trim, onto)
@@ -207,7 +208,7 @@ class Mapper:
         inputs = self.tile_model.model.description.inputs
         dtype = self.tile_model.predictor.dtype
         image = torch.empty((1, inputs.channels, *window.shape), dtype=dtype, memory_format=torch.channels_last)
-        rows = STRIP_ROWS + STRIP_ROWS_PER_HALO_PX * inputs.halo
+        rows = STRIP_ROWS + STRIP_ROWS_PER_HALO_PX * halo_of(scene, inputs)
         for row in range(0, window.height, rows):
             strip = Window(window.row + row, window.col, rows, window.width).overlap(window)
             strip_channels = torch.from_numpy(channels(scene, inputs, strip)).to(dtype)

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from plumbmap.settings import Frozen
 
 FILTER_HALO = 16
-"""Reach of one `_smooth` at the wider scale."""
+"""Reach of one `smoothed` at the wider scale."""
 
 
 class InputBand(Frozen):
@@ -108,8 +108,8 @@ class Inputs(Frozen):
         if self.contrast:
             pictures = self.channels_of([band for band in self.bands if band.kind != "elevation" and not band.optional])
             grey = out[pictures or [0]].mean(axis=0)
-            detail = grey - _smooth(grey, 17)
-            out[len(self.scaling)] = detail / np.sqrt(np.maximum(_smooth(detail**2, 17), 0) + 0.001)
+            detail = grey - smoothed(grey, 17)
+            out[len(self.scaling)] = detail / np.sqrt(np.maximum(smoothed(detail**2, 17), 0) + 0.001)
         out[self.valid_channel : self.channels if complete else self.valid_channel + 1] = 1
         if not valid.all():
             np.copyto(out, 0, where=~valid)
@@ -120,13 +120,13 @@ def _derive(band: InputBand, values: np.ndarray) -> list[np.ndarray]:
     if band.kind != "elevation":
         return [values]
     # Raw height would let a network learn where it is instead of what a channel looks like.
-    near = _smooth(values, 5)
+    near = smoothed(values, 5)
     filled = np.pad(np.where(np.isfinite(values), values, near), 1, mode="edge")
     slope = np.hypot(filled[2:, 1:-1] - filled[:-2, 1:-1], filled[1:-1, 2:] - filled[1:-1, :-2]) / 2
-    return [values - near, values - _smooth(values, 17), slope]
+    return [values - near, values - smoothed(values, 17), slope]
 
 
-def _smooth(values: np.ndarray, size: int) -> np.ndarray:
+def smoothed(values: np.ndarray, size: int) -> np.ndarray:
     """A tent-shaped mean of the valid neighbours."""
 
     def tent(x: np.ndarray) -> np.ndarray:

@@ -68,7 +68,7 @@ class Description(Frozen):
     traces: bool = False
     """Whether the class outputs are followed by one centre-line or outline output for each class."""
     levelled: bool = False
-    """Whether a scene's gain is taken out first: see `models.levelling`."""
+    """Whether a scene's gain and blur are taken out first: see `models.levelling` and `models.sharpening`."""
     full: Variant = Variant()
     reduced: Variant | None = None
     """Applies when the optional bands are absent."""

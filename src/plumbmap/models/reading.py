@@ -8,6 +8,7 @@ import numpy as np
 
 from plumbmap.errors import InputError
 from plumbmap.grid import Window
+from plumbmap.models import sharpening
 from plumbmap.models.channels import InputBand, Inputs
 from plumbmap.models.levelling import gain_of
 from plumbmap.models.model import Description, Model
@@ -29,8 +30,16 @@ LEVELLING_WINDOW_PX = 128
 
 def channels(scene: Scene, inputs: Inputs, window: Window) -> np.ndarray:
     """A model's input channels for a window of the scene."""
-    outer = window.grown(inputs.halo)
-    return window.cut(inputs.prepare(scene.read(outer), scene.names), outer)
+    outer = window.grown(halo_of(scene, inputs))
+    values = scene.read(outer)
+    if scene.sharpening:
+        values = sharpening.sharpened(values, scene.sharpening)
+    return window.cut(inputs.prepare(values, scene.names), outer)
+
+
+def halo_of(scene: Scene, inputs: Inputs) -> int:
+    """Pixels beyond a window that its `channels` depend on."""
+    return inputs.halo + (sharpening.HALO_PX if scene.sharpening else 0)
 
 
 def fit_inputs(places: Sequence[tuple[Scene, Window]], optional: Sequence[str] = (), *, contrast: bool) -> Inputs:
@@ -58,12 +67,12 @@ def as_trained(scene: Scene, description: Description) -> Scene:
 
 
 def levelled(scene: Scene, description: Description) -> Scene:
-    """Without its gain, if the model asks for that. The gain is one number for the scene, so tiles cannot change it."""
+    """Without its gain and blur, if the model asks for that. Each is one number, so tiles cannot change it."""
     if not description.levelled:
         return scene
     windows = scene.squares(LEVELLING_WINDOWS_ACROSS, LEVELLING_WINDOW_PX)
     squares = np.stack(scene.each(scene.read, windows), axis=1)
-    return replace(scene, gain_db=gain_of(squares + scene.gain_db))
+    return replace(scene, gain_db=gain_of(squares + scene.gain_db), sharpening=sharpening.sharpening_for(squares[0]))
 
 
 def _at_known_size(scene: Scene, description: Description) -> Scene:

@@ -192,6 +192,8 @@ class MapSummary(TypedDict, total=False):
     """1, or less where confidence was lowered for that reason."""
     gain_db: float
     """How much brighter the scene's land is than the training data's, which was taken out; 0 if the model does not."""
+    sharpening: float
+    """From 0 to 0.7: how much a scene that had a speckle filter was sharpened for the network."""
     areas: list[Row]
     """With products: the rows of ``areas.csv``, the total first."""
     exposure: list[ExposureRow]

@@ -34,6 +34,8 @@ class Scene:
     notes: tuple[str, ...] = ()
     gain_db: float = 0.0
     """Taken from every value that is read, which levels a radar scene."""
+    sharpening: float = 0.0
+    """How much a network's view of a radar scene is sharpened. Values are read without it."""
     area: shapely.Geometry = None
     """The ground to be mapped, in the pixels of `grid`, beyond which it may reach. None for all."""
     surroundings: Grid | None = None
