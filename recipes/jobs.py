@@ -20,6 +20,8 @@ ERROR_M = {"road": 4.5, "building": 1.6, "field": 9.0}
 REPEATS = {"road": 1, "building": 3, "field": 2}
 SIDE_PX = {"road": (180, 400), "building": (256, 512), "field": (400, 600)}
 """Every other job is smaller."""
+SINGLES = 3
+SHORTEST_SINGLE_PX = 40
 
 
 class Job(NamedTuple):
@@ -29,6 +31,13 @@ class Job(NamedTuple):
     labels: gpd.GeoSeries
     truth: gpd.GeoSeries
     exact: bool
+    whole: bool = True
+
+    def singly(self):
+        """A job for each of its longest features, alone."""
+        for row in np.argsort(-self.labels.length.to_numpy(), kind="stable")[:SINGLES]:
+            if self.labels.length.iloc[row] > SHORTEST_SINGLE_PX * self.image[1].a:
+                yield self._replace(labels=self.labels.iloc[[row]], truth=self.truth.iloc[[row]], whole=False)
 
 
 def held_out_jobs(folder):

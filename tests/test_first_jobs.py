@@ -92,6 +92,12 @@ def test_a_lone_road_off_to_one_side_does_not_slide():
     assert np.abs(ends[0] - ends[1]).max() < 1.2
 
 
+def test_a_lone_line_that_moves_far_has_a_wider_band_than_in_company(town):
+    among_others = plumbmap.refine(town, layer(STREETS, (0, 9))).refined["sigma"][1]
+    far, near = (plumbmap.refine(town, layer(STREETS[1:2], (0, off))).refined["sigma"][0] for off in (9, 2))
+    assert far > 2 * near and far > 1.2 * among_others
+
+
 def test_a_bend_that_the_label_cuts_gains_a_few_vertices():
     x = np.linspace(0, 192, 40)
     road = shapely.LineString(np.column_stack([x, 90 + 12 * np.sin(x / 192 * np.pi)]))

@@ -7,15 +7,16 @@ The terms are below. Their weights, one set for lines and one for rigid footprin
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import State
+from plumbmap.alignment.fitting import State, contrast_of
 from plumbmap.alignment.kernel import NEW_GROUND
+from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell, centred
 from plumbmap.alignment.observers import Evidence, surface_likelihoods
 
@@ -29,6 +30,8 @@ TYPICAL_RUN = 5
 """Labels are off to the same side over this many times the largest shift, as `Hyperprior` has it."""
 FEW_RUNS = 3
 """With no more such runs than this, the whole of the labels' error may be learnt."""
+CLEAR_CONTRAST = 0.5
+"""Of a feature that shows plainly: see `contrast_of`."""
 USUAL_DRIFT_PX = 0.1
 """Settled lines move this much in two rounds, through the noise of training."""
 DRIFT_AHEAD = 3.5
@@ -37,6 +40,9 @@ TWO_ROUNDS = 2.2
 """Such drift is this many times as large over two rounds as over the second of them."""
 
 Terms = dict[str, np.ndarray]
+OWN_TERMS = ("pixel", "field", "hidden", "rough", "scatter", "astray", "fragile")
+LONE_TERMS = ("lone", "faint")
+"""These doubt the fit as a whole, so they widen its bands but are no reason to draw it more coarsely."""
 
 
 @cache
@@ -56,6 +62,9 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
     astray    The mean squared distance to where the stretch's own evidence would put it, under a wide prior.
     fragile   The largest squared distance to a rival: what the same evidence gave at another weight, from another
               start, with a richer kernel or a round earlier. Gaussian sites forget such candidates.
+    lone      The mean squared move, where the labels are too few to check each other. The model may have found
+              something else beside them, such as a railway, or may place this one feature wrongly all along.
+    faint     The same, times how far what it found falls short of showing plainly.
     """
     estimate = state.estimate
     layout = estimate.layout
@@ -71,6 +80,7 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
     peak = state.observers.steps[near.argmax(1)]
     scatter = np.median(averaged((peak - offset) ** 2)[layout.visible])
     gaps = [((rival.station_shift - estimate.station_shift) * evidence.normals).sum(1) for rival in rivals]
+    lone = 0.0 if state.precedent else np.mean(offset[layout.visible] ** 2) * _unchecked(layout) ** 2
     return {
         "pixel": np.full(len(offset), 0.25),
         "field": estimate.sigma**2,
@@ -79,7 +89,15 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
         "scatter": np.where(rigid & (state.nuisance != NEW_GROUND), 0, scatter),
         "astray": _astray(state, evidence, offset),
         "fragile": averaged(np.max(np.square(gaps), axis=0)),
+        "lone": np.full(len(offset), lone),
+        "faint": np.full(len(offset), lone * max(1 - contrast_of(state, evidence) / CLEAR_CONTRAST, 0)),
     }
+
+
+def _unchecked(layout: Layout) -> float:
+    """FEW_RUNS over the stretches of the labels that err independently, and 1 at most."""
+    runs = layout.stations.stretch[layout.visible].sum() / (TYPICAL_RUN * layout.max_shift)
+    return FEW_RUNS / max(runs, FEW_RUNS)
 
 
 def _astray(state: State, evidence: Evidence, offset: np.ndarray) -> np.ndarray:
@@ -111,24 +129,24 @@ def _astray(state: State, evidence: Evidence, offset: np.ndarray) -> np.ndarray:
     return variance
 
 
-def band_variance(state: State, terms: Terms, bias_px: float) -> np.ndarray:
+def band_variance(state: State, terms: Terms, names: Collection[str]) -> np.ndarray:
+    """The weighted sum of these terms."""
     weights = _weights()
-    free, rigid = (sum(weights[kind][name] * term for name, term in terms.items()) for kind in ("free", "rigid"))
-    return np.where(state.observers.group < 0, free, rigid) + bias_px**2
+    free, rigid = (sum(weights[kind][name] * terms[name] for name in names) for kind in ("free", "rigid"))
+    return np.where(state.observers.group < 0, free, rigid)
 
 
 def learnt_bias(state: State, earlier: Sequence[Estimate]) -> float:
     """How far networks that knew only the labels may have learnt the wrong thing, such as a road's embankment.
 
     They learn it if most labels lie to one side. That is likely where only a few stretches err independently, and
-    quickly less so with more: the bias is the labels' error times FEW_RUNS / runs. Lines that have drifted over the
+    quickly less so with more: the bias is the labels' error times `_unchecked`. Lines that have drifted over the
     two ``earlier`` rounds have further to go, unless the last round shows that they have come to rest.
     """
     estimate = state.estimate
     layout = estimate.layout
     visible = layout.visible
-    runs = max(layout.stations.stretch[visible].sum() / (TYPICAL_RUN * layout.max_shift), FEW_RUNS)
     error = np.mean(estimate.offset[visible] ** 2 + estimate.sigma[visible] ** 2)
     drifted = min(estimate.movement_from(earlier[0]), TWO_ROUNDS * estimate.movement_from(earlier[-1]))
     drift = DRIFT_AHEAD * max(drifted - USUAL_DRIFT_PX, 0)
-    return float(np.sqrt(error * (FEW_RUNS / runs) ** 2 + drift**2))
+    return float(np.sqrt(error * _unchecked(layout) ** 2 + drift**2))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plumbmap.alignment.band_variance import Terms, band_terms, band_variance
+from plumbmap.alignment.band_variance import LONE_TERMS, OWN_TERMS, Terms, band_terms, band_variance
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.fitting import State, conditioned
 from plumbmap.alignment.footprints import turned, with_strays
@@ -39,6 +39,8 @@ class Fitted(NamedTuple):
     """Of each vertex that is a loose end, along its line; 0 for the others."""
     tolerance_px: float
     """That of the networks' `Nuisance`."""
+    lone_variance: np.ndarray | float = 0.0
+    """Of each station. It joins the bands once the shapes are drawn."""
 
 
 class Finished(NamedTuple):
@@ -79,9 +81,10 @@ def fitted(
     state = replace(state, estimate=with_strays(state, evidence))
     rivals = [replace(rival, shift=rival.shift + state.estimate.shift - smooth.shift) for rival in rivals]
     terms = band_terms(state, evidence, rivals)
-    sigma = np.sqrt(band_variance(state, terms, bias_px))
+    sigma = np.sqrt(band_variance(state, terms, OWN_TERMS) + bias_px**2)
     best = replace(state.estimate, shift=turned(state, evidence), sigma=sigma)
-    return Fitted(best, correction, slide_sigma(state), state.nuisance.tolerance), terms
+    lone_variance = band_variance(state, terms, LONE_TERMS)
+    return Fitted(best, correction, slide_sigma(state), state.nuisance.tolerance, lone_variance), terms
 
 
 def _at_full_weight(state: State, evidence: Evidence) -> State:
@@ -102,7 +105,7 @@ def finished(fit: Fitted, *, shift_only: bool) -> Finished:
     right = is_right(best, fit.tolerance_px)
     shaped = _shifted(best, right) if shift_only else _shaped(fit, right)
     left_out = best.layout.stations.across(shaped.shift - best.shift, best.xy) ** 2
-    sigma = np.where(best.layout.trusted, 0, np.sqrt(best.sigma**2 + left_out))
+    sigma = np.where(best.layout.trusted, 0, np.sqrt(best.sigma**2 + left_out + fit.lone_variance))
     if right:
         shaped = replace(shaped, layer_shift=np.zeros(2))
     correction = "shift" if shift_only else fit.correction

@@ -153,6 +153,15 @@ def clarity_of(layout: Layout, evidence: Evidence) -> tuple[np.ndarray, float]:
     return clarity, max(np.quantile(clarity[layout.visible], CLEAR_QUANTILE), 1e-6)
 
 
+def contrast_of(state: State, evidence: Evidence) -> float:
+    """How much likelier the networks find a centre line or outline on the fitted labels than beside them."""
+    looked = evidence.looked
+    if not looked.any():
+        return 0.0
+    on_labels = state.observers.at(evidence.shown, evidence.offset(state.estimate))
+    return float((on_labels - evidence.shown.mean(1))[looked].mean())
+
+
 def _weights(state: State, evidence: Evidence, tempered: bool) -> np.ndarray:
     """The power to which each station's likelihood is raised: its share of a look, times how clear its stretch is."""
     layout = state.observers.layout

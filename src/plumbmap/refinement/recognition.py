@@ -7,7 +7,7 @@ import numpy as np
 
 from plumbmap.alignment.consensus import Pieces
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import State, conditioned, started_at
+from plumbmap.alignment.fitting import State, conditioned, contrast_of, started_at
 from plumbmap.alignment.kernel import Nuisance
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import ProfileModel
@@ -73,15 +73,6 @@ class FirstLook:
     @property
     def recognised(self) -> bool:
         return self.contrast > (SEEN if self.scaled and self.significance > SIGNIFICANT else UNMISTAKABLE)
-
-
-def contrast_of(state: State, evidence: Evidence) -> float:
-    """How much likelier the networks find a centre line or outline on the fitted labels than beside them."""
-    looked = evidence.looked
-    if not looked.any():
-        return 0.0
-    on_labels = state.observers.at(evidence.shown, evidence.offset(state.estimate))
-    return float((on_labels - evidence.shown.mean(1))[looked].mean())
 
 
 def best_first(fits: list[Fit]) -> list[Fit]:

@@ -14,7 +14,7 @@ import safetensors.numpy
 from plumbmap.alignment.consensus import Pieces
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.finishing import Fitted, fitted
-from plumbmap.alignment.fitting import CLARITY_PX, Precedent, State, conditioned, started_at
+from plumbmap.alignment.fitting import CLARITY_PX, Precedent, State, conditioned, contrast_of, started_at
 from plumbmap.alignment.kernel import CORRECTIONS, Kernel, Nuisance
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import ProfileModel
@@ -32,7 +32,7 @@ from plumbmap.progress import bar
 from plumbmap.refinement.corridor import NO_FOLD, Reader, large_blocks
 from plumbmap.refinement.evidence import Sight
 from plumbmap.refinement.predictions import Predictions
-from plumbmap.refinement.recognition import SEEN, SIGNIFICANT, Fit, best_first, contrast_of
+from plumbmap.refinement.recognition import SEEN, SIGNIFICANT, Fit, best_first
 from plumbmap.runs.memory import forget_cached, release_freed_memory
 from plumbmap.settings import ClusterSettings
 

@@ -15,7 +15,7 @@ from plumbmap.alignment.band_variance import learnt_bias
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.excerpts import Excerpt
 from plumbmap.alignment.finishing import AT_REST_PX, Fitted, finished, fitted
-from plumbmap.alignment.fitting import Precedent, State, clarity_of, conditioned
+from plumbmap.alignment.fitting import Precedent, State, clarity_of, conditioned, contrast_of
 from plumbmap.alignment.kernel import OWN_GROUND
 from plumbmap.alignment.observers import Evidence, look_length
 from plumbmap.alignment.solving import on_threads
@@ -28,7 +28,7 @@ from plumbmap.refinement.corridor import NO_FOLD, Block
 from plumbmap.refinement.evidence import Sight
 from plumbmap.refinement.methods.method import SETTLED_PX, Method, Round, Watcher, unwatched
 from plumbmap.refinement.predictions import Predictions
-from plumbmap.refinement.recognition import Fit, contrast_of, gain
+from plumbmap.refinement.recognition import Fit, gain
 from plumbmap.refinement.regional import TURNS, RegionFitter, Viewer, by_region
 from plumbmap.runs.memory import forget_cached, release_freed_memory
 from plumbmap.training.losses import Loss
