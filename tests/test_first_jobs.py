@@ -95,7 +95,9 @@ def test_a_lone_road_off_to_one_side_does_not_slide():
 def test_a_lone_line_that_moves_far_has_a_wider_band_than_in_company(town):
     among_others = plumbmap.refine(town, layer(STREETS, (0, 9))).refined["sigma"][1]
     far, near = (plumbmap.refine(town, layer(STREETS[1:2], (0, off))).refined["sigma"][0] for off in (9, 2))
-    assert far > 2 * near and far > 1.2 * among_others
+    assert far > 2 * near and far > 1.5 * among_others
+    pieces = shapely.from_wkt(["LINESTRING (70 64, 130 67)", "LINESTRING (130 67, 192 70)"])
+    assert plumbmap.refine(town, layer(pieces, (0, 9))).refined["sigma"].min() > 0.9 * far
 
 
 def test_a_bend_that_the_label_cuts_gains_a_few_vertices():

@@ -80,7 +80,8 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
     peak = state.observers.steps[near.argmax(1)]
     scatter = np.median(averaged((peak - offset) ** 2)[layout.visible])
     gaps = [((rival.station_shift - estimate.station_shift) * evidence.normals).sum(1) for rival in rivals]
-    lone = 0.0 if state.precedent else np.mean(offset[layout.visible] ** 2) * _unchecked(layout) ** 2
+    loneliness = 0.0 if state.precedent else _unchecked(layout) ** 2 / _count_of_lines(layout)
+    lone = loneliness * np.mean(offset[layout.visible] ** 2)
     return {
         "pixel": np.full(len(offset), 0.25),
         "field": estimate.sigma**2,
@@ -98,6 +99,16 @@ def _unchecked(layout: Layout) -> float:
     """FEW_RUNS over the stretches of the labels that err independently, and 1 at most."""
     runs = layout.stations.stretch[layout.visible].sum() / (TYPICAL_RUN * layout.max_shift)
     return FEW_RUNS / max(runs, FEW_RUNS)
+
+
+def _count_of_lines(layout: Layout) -> int:
+    """The lines and rings that are looked for. Pieces that only continue each other are one line."""
+    paths = layout.paths
+    seen = np.unique(layout.stations.path[layout.visible])
+    lines = seen[~paths.is_ring[seen]]
+    ends = np.concatenate([paths.first[lines], paths.last[lines]])
+    joints = np.count_nonzero(paths.degree[ends] == 2) // 2
+    return max(len(seen) - joints, 1)
 
 
 def _astray(state: State, evidence: Evidence, offset: np.ndarray) -> np.ndarray:
