@@ -17,7 +17,7 @@ MAPPED_FROM_BYTES = 12 * 2**20
 """A tile's largest arrays stay out of the heap, which they would fragment."""
 KEPT_FREE_BYTES = 192 * 2**20
 """The memory of the others is used again, rather than handed back after each tile."""
-REFINE_MAPPED_FROM_BYTES = 8 * 2**20
+REFINE_MAPPED_FROM_BYTES = 2 * 2**20
 REFINE_KEPT_FREE_BYTES = 32 * 2**20
 """Its arrays are of ever new sizes, so that less of their memory could be used again."""
 REFINE_ENVIRONMENT = {

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from plumbmap.refinement.corridor import Block
 from plumbmap.refinement.predictions import Logits, Predictions
@@ -55,4 +55,5 @@ def measure(predictions: Predictions, patches: Mapping[Block, Patch]) -> Skill:
     if len(values) < 3:
         return Skill(0.0, 1.0, len(values))
     t = (np.mean(values) - CHANCE) / (np.std(values, ddof=1) + 1e-9) * np.sqrt(len(values))
-    return Skill(float(np.mean(values)), float(stats.t.sf(t, len(values) - 1)), len(values))
+    p_value = special.stdtr(len(values) - 1, -t)  # Student's t; scipy.stats takes a third of a second to load
+    return Skill(float(np.mean(values)), float(p_value), len(values))
