@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
+from scipy import ndimage
 
 from plumbmap.settings import Frozen
 
@@ -130,21 +131,9 @@ def smoothed(values: np.ndarray, size: int) -> np.ndarray:
     """A tent-shaped mean of the valid neighbours."""
 
     def tent(x: np.ndarray) -> np.ndarray:
-        for axis in 2 * list(range(x.ndim)):
-            x = _box_sums(x, size, axis)
-        return x / size ** (2 * x.ndim)
+        return ndimage.uniform_filter(ndimage.uniform_filter(x, size, mode="constant"), size, mode="constant")
 
     valid = np.isfinite(values)
     if valid.all():  # the share of valid neighbours is then the product of that along each axis
         return tent(values) / np.outer(*(tent(np.ones(side, np.float32)) for side in valid.shape))
     return tent(np.where(valid, values, 0)) / np.maximum(tent(valid.astype(np.float32)), 1e-6)
-
-
-def _box_sums(values: np.ndarray, size: int, axis: int) -> np.ndarray:
-    """Of ``size`` neighbours, one more than a power of two. Sums that double take half the time of SciPy's filter."""
-    padding = [(size // 2 * (own == axis),) * 2 for own in range(values.ndim)]
-    padded = np.pad(values, padding).swapaxes(0, axis)
-    sums = padded
-    for doubling in range((size // 2).bit_length()):
-        sums = sums[: -(2**doubling)] + sums[2**doubling :]
-    return (sums[:-1] + padded[size - 1 :]).swapaxes(0, axis)
