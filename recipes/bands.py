@@ -3,8 +3,8 @@
     python recipes/bands.py TILES OUT.json
 
 The weights minimise the pinball loss of the band's half-width at the 95% quantile of the error, each job counting
-alike. Each job's longest features are also jobs by themselves.
-The printed coverage is with each place in turn left out of that fit too.
+alike. Each job's longest features are also jobs by themselves. The printed coverage is with each place in turn left
+out of that fit too.
 """
 
 import json
