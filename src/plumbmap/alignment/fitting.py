@@ -154,12 +154,14 @@ def clarity_of(layout: Layout, evidence: Evidence) -> tuple[np.ndarray, float]:
 
 
 def contrast_of(state: State, evidence: Evidence) -> float:
-    """How much likelier the networks find a centre line or outline on the fitted labels than beside them."""
+    """The mean of the `contrasts` that have data."""
     looked = evidence.looked
-    if not looked.any():
-        return 0.0
-    on_labels = state.observers.at(evidence.shown, evidence.offset(state.estimate))
-    return float((on_labels - evidence.shown.mean(1))[looked].mean())
+    return float(contrasts(state, evidence)[looked].mean()) if looked.any() else 0.0
+
+
+def contrasts(state: State, evidence: Evidence) -> np.ndarray:
+    """How much likelier the networks find a centre line or outline on each fitted station than beside it."""
+    return state.observers.at(evidence.shown, evidence.offset(state.estimate)) - evidence.shown.mean(1)
 
 
 def _weights(state: State, evidence: Evidence, tempered: bool) -> np.ndarray:

@@ -1,12 +1,15 @@
-"""What rigid groups may do beside moving: turn and scale a little, or stray."""
+"""What rigid groups may do beside moving: turn and scale a little, or stray; and where they may not."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import cKDTree
 
+from plumbmap.alignment.consensus import NEIGHBOURHOOD
+from plumbmap.alignment.displacement import BLIND
 from plumbmap.alignment.estimate import Estimate
-from plumbmap.alignment.fitting import State
+from plumbmap.alignment.fitting import State, contrasts
 from plumbmap.alignment.likelihood import ProfileModel
 from plumbmap.alignment.observers import Evidence, look_length
 from plumbmap.alignment.overlaps import new_overlaps
@@ -28,6 +31,45 @@ FEWEST_FOR_EAVES = 5
 UNSEEN_SHARE = 0.25
 STRAY_SCORE = 2.0
 """A stray scores less than that share of its best where it is. That best is above this, in mean log odds."""
+FAR_PX = 5.0
+"""From the layer's shift. Faint evidence is not enough to put a footprint further off."""
+JUDGED_TOGETHER = 4
+
+
+def without_noise(state: State, evidence: Evidence, least_contrast: float) -> tuple[State, Evidence]:
+    """The footprints that went far to something faint now see nothing, so the next step has them follow the others.
+
+    A likelihood has a peak however faint the picture, and hidden footprints with no clear neighbour would go there.
+    """
+    assert state.field and state.precedent
+    observers = state.observers
+    if not len(observers.groups):
+        return state, evidence
+    is_faint = _contrast_around(state, evidence) < least_contrast
+    shift = state.estimate.station_shift[observers.stations[len(observers.free) :: 2]]
+    is_misled = is_faint & (np.linalg.norm(shift - state.precedent.shift, axis=1) > FAR_PX)
+    if not is_misled.any():
+        return state, evidence
+    blind = np.isin(observers.group, observers.groups[is_misled])
+    evidence = evidence._replace(
+        profiles=np.where(blind[:, None], 1, evidence.profiles),
+        surfaces=np.where(is_misled[:, None, None], 0, evidence.surfaces),
+    )
+    sites = state.field.sites
+    sites = sites._replace(precision=np.where(blind[observers.stations], BLIND, sites.precision))
+    return replace(state, field=state.field.condition(sites)), evidence
+
+
+def _contrast_around(state: State, evidence: Evidence) -> np.ndarray:
+    """For each rigid group, the mean over it and its nearest neighbours, since noise can look like one footprint."""
+    observers = state.observers
+    layout = observers.layout
+    rigid = observers.group >= 0
+    totals = np.bincount(observers.group[rigid], contrasts(state, evidence)[rigid])
+    own = totals[observers.groups] / np.bincount(observers.group[rigid])[observers.groups]
+    centres = layout.centres[observers.groups]
+    _, nearest = cKDTree(centres).query(centres, JUDGED_TOGETHER, distance_upper_bound=NEIGHBOURHOOD * layout.max_shift)
+    return np.nanmean(np.append(own, np.nan)[nearest], axis=1)
 
 
 def with_strays(state: State, evidence: Evidence) -> Estimate:

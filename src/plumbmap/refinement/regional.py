@@ -15,6 +15,7 @@ from plumbmap.alignment.consensus import Pieces
 from plumbmap.alignment.estimate import Estimate
 from plumbmap.alignment.finishing import Fitted, fitted
 from plumbmap.alignment.fitting import CLARITY_PX, Precedent, State, conditioned, contrast_of, started_at
+from plumbmap.alignment.footprints import without_noise
 from plumbmap.alignment.kernel import CORRECTIONS, Kernel, Nuisance
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import ProfileModel
@@ -103,6 +104,10 @@ class RegionFitter:
     def _knows_only_labels(self) -> bool:
         return all(len(viewer.predictors) > 1 for viewer in self.viewers)
 
+    @property
+    def _faint_below(self) -> float:
+        return min(FAINT_CONTRAST * self.contrast, SEEN)
+
     def _sight(self, layout: Layout, folds: np.ndarray, *, alone: bool) -> Sight:
         viewers = self.viewers[:1] if alone else self.viewers
         return Sight(*(viewer.predictions(layout, folds, in_turn=alone) for viewer in viewers))
@@ -112,8 +117,7 @@ class RegionFitter:
         contrast = contrast_of(state, evidence)
         if contrast < HIDDEN_CONTRAST * self.contrast:
             return True
-        is_faint = contrast < min(FAINT_CONTRAST * self.contrast, SEEN)
-        return is_faint and Pieces.of(state.observers, evidence).significance() < SIGNIFICANT
+        return contrast < self._faint_below and Pieces.of(state.observers, evidence).significance() < SIGNIFICANT
 
     def _fitted(self, layout: Layout, folds: np.ndarray) -> Fitted:
         precedent = self.precedent
@@ -137,6 +141,9 @@ class RegionFitter:
         for _ in range(MORE_LOOKS if self._knows_only_labels else 0):
             state = conditioned(state, evidence, tempered=True, with_sigma=False)
             evidence = sight.of(state, evidence)
+        # In a region that is faint throughout, its own contrast is the measure.
+        least_contrast = min(self._faint_below, FAINT_CONTRAST * contrast_of(state, evidence))
+        state, evidence = without_noise(state, evidence, least_contrast)
         del sight, start  # and with them the networks' outputs
         release_freed_memory()
         may_be_one_shift = precedent.correction == "shift" and len(self.viewers[0].predictors) == 1
