@@ -127,8 +127,7 @@ def _astray(state: State, evidence: Evidence, offset: np.ndarray) -> np.ndarray:
     variance[~in_group] = weights @ away**2 / weights.sum(1)
     # A footprint's walls go together, so its evidence is the likelihood of its translations.
     steps = centred(evidence.surfaces.shape[1], 1.0)
-    first = observers.stations[len(observers.free) :: 2]
-    x, y = state.estimate.station_shift[first].T
+    x, y = state.estimate.station_shift[observers.group_stations].T
     squared_x = (steps - x[:, None]) ** 2
     squared_y = (steps - y[:, None]) ** 2
     weights = surface_likelihoods(layout, evidence.surfaces)

@@ -46,7 +46,7 @@ def without_noise(state: State, evidence: Evidence, least_contrast: float) -> tu
     if not len(observers.groups):
         return state, evidence
     is_faint = _contrast_around(state, evidence) < least_contrast
-    shift = state.estimate.station_shift[observers.stations[len(observers.free) :: 2]]
+    shift = state.estimate.station_shift[observers.group_stations]
     is_misled = is_faint & (np.linalg.norm(shift - state.precedent.shift, axis=1) > FAR_PX)
     if not is_misled.any():
         return state, evidence

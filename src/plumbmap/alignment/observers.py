@@ -85,6 +85,11 @@ class Observers:
         groups, first = np.unique(self.group, return_index=True)
         return np.concatenate([self.free, np.repeat(first[np.isin(groups, self.groups)], 2)])
 
+    @property
+    def group_stations(self) -> np.ndarray:
+        """The station that stands for each of the `groups`."""
+        return self.stations[len(self.free) :: 2]
+
     @cached_property
     def places(self) -> Places:
         return self.layout.station_places[self.stations]

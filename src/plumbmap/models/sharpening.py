@@ -10,8 +10,8 @@ from plumbmap.models.channels import smoothed
 FAR_PX = 4
 ROUGHNESS = (0.29, 0.38)
 """The mean step between neighbours, over that between pixels FAR_PX apart. It is 1 for pure speckle and 0.25 for a
-ramp. Sentinel-1 at 10 m has 0.44 to 0.55, and 0.31 after a 5 x 5 filter. The first gets all the sharpening, and the
-second none."""
+ramp. Sentinel-1 at 10 m has 0.44 to 0.55, and 0.31 after a 5 x 5 filter. Below these limits a scene gets all the
+sharpening, and above them none."""
 MOST_SHARPENING = 0.7
 TENT_PX = 5
 HALO_PX = TENT_PX - 1
