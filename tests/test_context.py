@@ -220,6 +220,7 @@ def test_blocks_come_back_to_pixels_bilinearly(size):
 def test_strips_leave_no_trace(monkeypatch):
     now = np.tile(speckled(0, (RIVER, WATER), (FLOOD, WATER)), (1, 4, 1))
     before = np.tile(speckled(1, (RIVER, WATER)), (1, 4, 1))
+    monkeypatch.setattr(context, "STRIP_ROWS", now.shape[1])
     whole = mapped((now, PLACE, CRS), before=(before, PLACE, CRS))
     monkeypatch.setattr(context, "STRIP_ROWS", 60)
     in_strips = mapped((now, PLACE, CRS), before=(before, PLACE, CRS))
