@@ -141,7 +141,7 @@ def by_kind(left):
 
 def rounded(scores):
     """To a millimetre, or a tenth of a percent."""
-    return {name: round(float(value), 3) for name, value in scores.items()}
+    return {name: round(float(value), 3) for name, value in scores.items() if value is not None}
 
 
 if __name__ == "__main__":

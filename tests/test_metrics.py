@@ -80,6 +80,11 @@ def test_position_scores_of_parallel_lines():
     assert position.line_iou(ours[:1], truth[:1], 4) == pytest.approx(1 / 3, abs=0.01)
 
 
+def test_a_perfect_result_has_no_error_to_measure_its_bands_by():
+    line = shapely.linestrings([[(500_000.1, 0.7), (500_100.3, 33.1)]])
+    assert position.scores(line, shapely.buffer(line, 1), line, 1, by_row=True)["band_over_rms"] is None
+
+
 def test_the_network_check_finds_each_fault():
     before = shapely.from_wkt(
         ["LINESTRING (0 0, 9 0)", "LINESTRING (9 0, 9 9)", "LINESTRING (20 0, 25 5, 30 0, 22 -4)"]

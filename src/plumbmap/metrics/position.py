@@ -12,6 +12,7 @@ from plumbmap.geometry.shapes import expand, simple_parts
 from plumbmap.io.vectors import crs_of, geometries
 
 MOST_POINTS = 1_000_000
+ROUNDING_M = 1e-6
 
 
 def in_metres(layers: Sequence[gpd.GeoDataFrame | gpd.GeoSeries]) -> list[np.ndarray]:
@@ -67,15 +68,18 @@ def _covered(shapes: np.ndarray, width: float) -> shapely.Geometry:
     return shapely.union_all(shapely.buffer(shapely.make_valid(shapes), margins))
 
 
-def scores(shapes: np.ndarray, band: np.ndarray, reference: np.ndarray, step: float, by_row: bool) -> dict[str, float]:
+def scores(
+    shapes: np.ndarray, band: np.ndarray, reference: np.ndarray, step: float, by_row: bool
+) -> dict[str, float | None]:
     """The distances to the reference, how much of it the bands hold, and their width against the RMS error."""
     gaps, truth, rows = distances(shapes, reference, step, by_row)
     shapely.prepare(band)
     half_width = np.nansum(shapely.area(band)) / (2 * np.nansum(shapely.length(shapes)))
+    rms = np.sqrt(np.mean(gaps**2))
     return {
         "error": gaps.mean(),
         "median": np.median(gaps),
         "p95": np.quantile(gaps, 0.95),
         "coverage": shapely.intersects(band[rows], truth).mean(),
-        "band_over_rms": half_width / max(np.sqrt(np.mean(gaps**2)), 1e-12),
+        "band_over_rms": half_width / rms if rms > ROUNDING_M else None,
     }

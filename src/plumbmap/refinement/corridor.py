@@ -10,11 +10,13 @@ import torch
 from plumbmap.alignment.layout import Layout
 from plumbmap.geometry.area import Area
 from plumbmap.grid import Window
+from plumbmap.inference.blocks import side_by_side
 from plumbmap.models.channels import Inputs
 from plumbmap.models.reading import channels
 from plumbmap.scenes.scene import Scene
 from plumbmap.settings import ClusterSettings
 from plumbmap.training.cache import Cache
+from plumbmap.training.crops import Patch
 
 CONTEXT_PX = 8
 """Ground around what is taught, so that the network is not asked about a window's very rim."""
@@ -33,6 +35,8 @@ HELD_EVERY = 3
 IMAGE_BYTES = 400 * 2**20
 MOST_TAUGHT = 400
 """Training sees a sample of this many blocks, so that its memory and time do not grow with the labels."""
+MOST_SAMPLES_ACROSS = 10
+SAMPLE_PX = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +155,26 @@ class Corridor:
         chosen = np.random.default_rng(0).permutation(len(blocks))[:MOST_TAUGHT]
         self.taught = [blocks[i] for i in sorted(chosen)]
 
+    def samples(self) -> list[Patch]:
+        """Unlabelled squares of the image, spread evenly over the box around the blocks."""
+        corners = np.array([block.window.box.bounds for block in self.blocks]).reshape(-1, 2)
+        box = Window.around(corners)
+        rows = _sample_starts(box.row, box.height)
+        cols = _sample_starts(box.col, box.width)
+        windows = [Window(row, col, SAMPLE_PX, SAMPLE_PX) for row in rows for col in cols]
+        with side_by_side(len(windows)) as pool:
+            return list(pool.map(self._sample, windows))
+
+    def _sample(self, window: Window) -> Patch:
+        image = self.reader(window.grown(CONTEXT_PX))
+        counted = np.pad(np.ones(window.shape, bool), CONTEXT_PX) & (image[self.reader.inputs.valid_channel] > 0)
+        return Patch(image, np.zeros((1, *counted.shape), np.float16), counted)
+
     def forget_image(self) -> None:
         """Free its memory. It is read again if it is needed."""
         self.image = Cache(self.reader, IMAGE_BYTES)
+
+
+def _sample_starts(start: int, length: int) -> list[int]:
+    count = min(math.ceil(length / SAMPLE_PX), MOST_SAMPLES_ACROSS)
+    return [start + int((i + 0.5) * length / count) - SAMPLE_PX // 2 for i in range(count)]

@@ -1,8 +1,9 @@
 """The networks of a run: their training data, their checkpoints, and the model that is saved."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +20,10 @@ from plumbmap.refinement.corridor import Block, Corridor
 from plumbmap.refinement.targets import Targets
 from plumbmap.settings import RefineSettings
 from plumbmap.training.crops import Crops, Patch
-from plumbmap.training.fit import calibrated
+from plumbmap.training.fit import CHECK_SAMPLES, calibrated
 from plumbmap.training.losses import LossFunction
 from plumbmap.training.muon import Muon
+from plumbmap.training.plain_ground import Patches, as_in_scene, false_alarms
 from plumbmap.training.schedule import paper_schedule
 from plumbmap.training.trainer import Trainer
 
@@ -33,6 +35,7 @@ MUON_SHARE = 0.55
 """Of AdamW's steps, the share that `Muon` is given."""
 FEWEST_MUON_STEPS = 60
 """In shorter rounds the weights are hardly averaged, and under `Muon` the networks can settle beside the feature."""
+STATIONS_PER_ALARM = 2
 
 
 def uses_muon(settings: RefineSettings) -> bool:
@@ -101,6 +104,14 @@ class Learner:
         jitter = int(max(16, 0.6 * data.targets.layout.max_shift))
         return Crops(pieces.__getitem__, data.targets.anchors(blocks), self.description.inputs, size, count, jitter)
 
+    def last_crops(self, data: TrainingSet, network: Network) -> Crops:
+        """For the model that is saved: around the labels, and a third of them where ``network`` errs beside them."""
+        crops = self.crops(data, self.unheld)
+        patches = [data.patches[block] for block in self.unheld]
+        count = len(crops.anchors) // STATIONS_PER_ALARM
+        alarms = false_alarms(Predictor(network, self.classes, CHECK_SAMPLES), patches, count, self.settings.seed)
+        return replace(crops, anchors=np.concatenate([crops.anchors, alarms]))
+
     def trainer(self, blocks: Sequence[Block], fold: int, number: int) -> Trainer:
         """For a new network, which is to learn from ``blocks`` from round ``number`` on."""
         seed = int(np.random.SeedSequence([self.settings.seed, fold, number]).generate_state(1)[0])
@@ -147,10 +158,12 @@ class Learner:
     def predictor(self, network: Network) -> Predictor:
         return predictor_for(network, self.classes, self.settings)
 
-    def model(self, network: Network, data: TrainingSet) -> tuple[Model, dict[str, object]]:
-        """The network as a model for `predict`, calibrated on the held-out blocks; and its scores there."""
+    def model(self, network: Network, data: TrainingSet, *, for_scenes: bool = True) -> tuple[Model, dict[str, object]]:
+        """The network as a model for `predict`, calibrated on the held-out blocks; and its scores there.
 
-        def held() -> Iterator[Patch]:
-            return iter(data.held)
-
+        ``for_scenes`` weighs the blocks' ground as the scene has it.
+        """
+        held: Patches = partial(iter, data.held)
+        if for_scenes:
+            held = as_in_scene(Predictor(network, self.classes, CHECK_SAMPLES), held, self.corridor.samples())
         return calibrated(network, self.description, held, self.crops(data, self.unheld))

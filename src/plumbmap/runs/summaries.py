@@ -217,8 +217,8 @@ class LineScores(TypedDict, total=False):
     """The distance that 95% of the line is within."""
     coverage: float
     """Share of the reference inside the 95% bands."""
-    band_over_rms: float
-    """The bands' mean half-width over the root mean square distance."""
+    band_over_rms: float | None
+    """The bands' mean half-width over the root mean square distance. None where the result is the reference."""
     iou_before: float
     """Of the labels as given with the reference. Lines count as strips of their width."""
     junctions_torn: int

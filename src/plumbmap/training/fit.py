@@ -1,7 +1,7 @@
 """From labelled cells to a calibrated model."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,10 +15,12 @@ from plumbmap.notices import warn
 from plumbmap.settings import TrainSettings
 from plumbmap.training.adaptation import at_threshold, beats, change, draw_back, in_context, no_narrower
 from plumbmap.training.cache import Cache
-from plumbmap.training.crops import Batch, Crops, Patch
+from plumbmap.training.crops import Batch, Crops
 from plumbmap.training.dataset import Cell
 from plumbmap.training.held_out import calibrate, held_out_scores, histograms, iou, log_loss, platt_scaling
+from plumbmap.training.labels import VectorLabels
 from plumbmap.training.losses import Loss, LossFunction
+from plumbmap.training.plain_ground import Patches, as_in_scene
 from plumbmap.training.rehearsal import Rehearsal
 from plumbmap.training.stopping import train_to_best
 from plumbmap.training.trainer import Trainer
@@ -106,8 +108,11 @@ def fit(
     batches = Rehearsal.of(crops, training, start) if start and is_all_dry else crops
     history = train_to_best(trainer, batches, loss, held_out_loss, steps, settings, checkpoint)
     summary: dict[str, object] = {"steps": trainer.steps, "history": history}
-    held_patches = partial(map, held_patch, held)
+    held_patches: Patches = partial(map, held_patch, held)
     if start is None:
+        if all(isinstance(cell.chip.labels, VectorLabels) for cell in held):
+            whole = (own._replace(weight=own.image[description.inputs.valid_channel] > 0) for own in held_patches())
+            held_patches = as_in_scene(Predictor(trainer.averaged, classes, CHECK_SAMPLES), held_patches, whole)
         model, scores = calibrated(trainer.averaged, description, held_patches, crops)
         return model, summary | {"held_out": scores}
     if kept_calibration and not is_all_dry:
@@ -121,7 +126,7 @@ def fit(
 def calibrated(
     network: Network,
     description: Description,
-    held: Callable[[], Iterator[Patch]],
+    held: Patches,
     crops: Callable[[np.random.Generator], Batch],
     samples: int = CALIBRATION_SAMPLES,
 ) -> tuple[Model, dict[str, object]]:
@@ -169,7 +174,7 @@ def _with_inherited_doubt(model: Model, start: Description, *, keep: bool) -> Mo
 def _calibrate(
     network: Network,
     description: Description,
-    held: Callable[[], Iterator[Patch]],
+    held: Patches,
     crops: Callable[[np.random.Generator], Batch],
     samples: int,
 ) -> tuple[Model, np.ndarray]:

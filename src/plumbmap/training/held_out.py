@@ -26,14 +26,18 @@ BEST_THRESHOLDS = (0.1, 0.5)
 CURVE_BINS = 10
 
 
+def logit_of(predictor: Predictor, patch: Patch, blank: Sequence[int] = ()) -> np.ndarray:
+    """Of 'any class', by (row, col). ``blank`` channels are zeroed first."""
+    image = Batch.of(patch).image.clone()
+    image[:, list(blank)] = 0
+    return any_class(predictor.logits(image)[0])[0].cpu().numpy()
+
+
 def histograms(predictor: Predictor, patches: Iterable[Patch], blank: Sequence[int] = ()) -> np.ndarray:
-    """Pixels by (patch, background or class, logit of 'any class'). ``blank`` channels are zeroed first."""
+    """Pixels by (patch, background or class, `logit_of`)."""
     counts = []
     for patch in patches:
-        image = Batch.of(patch).image.clone()
-        image[:, list(blank)] = 0
-        logits = predictor.logits(image)[0]
-        logit = any_class(logits).cpu().numpy().clip(LOGITS[0], LOGITS[-1])
+        logit = logit_of(predictor, patch, blank).clip(LOGITS[0], LOGITS[-1])
         bins = ((logit - EDGES[0]) / (EDGES[1] - EDGES[0])).astype(int).ravel()
         share = patch.target[: predictor.classes].sum(0, dtype=float).clip(0, 1)
         counts.append([np.bincount(bins, (part * patch.weight).ravel(), len(LOGITS)) for part in (1 - share, share)])

@@ -268,7 +268,7 @@ class FieldMethod(Method):
         data = learner.training_set(self._studied(estimate), half_width)
         trainer = self.trainers[0]  # it has not seen the held-out blocks
         if self.learnt:
-            trainer.run(learner.crops(data, learner.unheld), self.loss, self._rates(0.5, 1.0))
+            trainer.run(learner.last_crops(data, trainer.averaged), self.loss, self._rates(0.5, 1.0))
         release_freed_memory()
         return learner.model(trainer.averaged, data)
 

@@ -62,7 +62,8 @@ class BaseDL(Method):
     def model(self, estimate: Estimate, half_width: np.ndarray) -> tuple[Model, dict[str, object]]:
         if self.given:
             return self.given.model, {}
-        return self.learner.model(self.trainer.averaged, self.learner.training_set(estimate, half_width, self.revised))
+        data = self.learner.training_set(estimate, half_width, self.revised)
+        return self.learner.model(self.trainer.averaged, data, for_scenes=False)
 
     def pixels(self, metres: float | None, default_px: float) -> float:
         return default_px if metres is None else metres / self.pixel_size
