@@ -100,6 +100,25 @@ def test_a_lone_line_that_moves_far_has_a_wider_band_than_in_company(town):
     assert plumbmap.refine(town, layer(pieces, (0, 9))).refined["sigma"].min() > 0.9 * far
 
 
+@pytest.mark.parametrize("gap", [14, -22])
+def test_a_lone_road_is_not_moved_to_its_twin(gap):
+    road = shapely.LineString([(0, 90), (100, 96), (192, 92)])
+    twins = picture([road, affinity.translate(road, 0, gap)])
+    for off in (-3, 3):
+        result = plumbmap.refine(twins, layer([road], (0, off)))
+        assert off_by(result, layer([road]))[0] < 1.5
+        assert 1.96 * result.refined["sigma"][0] > abs(gap), "nothing rules the twin out"
+
+
+def test_the_band_holds_a_half_hidden_road_beside_a_clear_line():
+    road = shapely.LineString([(0, 90), (192, 94)])
+    glimpses = [shapely.clip_by_rect(road, start, 0, start + 50, 192) for start in (0, 100)]
+    clear = affinity.translate(road, 0, 16)
+    truth = layer([road])
+    assert plumbmap.refine(picture([*glimpses, clear]), layer([road], (0, 3))).band.contains(truth.geometry).all()
+    assert plumbmap.refine(picture([clear]), layer([clear], (0, 3))).refined["sigma"][0] < 2.5
+
+
 def test_a_bend_that_the_label_cuts_gains_a_few_vertices():
     x = np.linspace(0, 192, 40)
     road = shapely.LineString(np.column_stack([x, 90 + 12 * np.sin(x / 192 * np.pi)]))

@@ -19,6 +19,7 @@ from plumbmap.alignment.kernel import NEW_GROUND
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell, centred
 from plumbmap.alignment.observers import Evidence, surface_likelihoods
+from plumbmap.alignment.rivals import count_of_features, gap_to_parallel
 
 WEIGHTS = Path(__file__).with_name("band_weights.json")
 STRETCH_PX = 30.0
@@ -61,7 +62,8 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
               outlines that are not the roofs' edges. Networks taught on the job have learnt what its outlines mean.
     astray    The mean squared distance to where the stretch's own evidence would put it, under a wide prior.
     fragile   The largest squared distance to a rival: what the same evidence gave at another weight, from another
-              start, with a richer kernel or a round earlier. Gaussian sites forget such candidates.
+              start, with a richer kernel or a round earlier; or what runs beside a lone line. Gaussian sites
+              forget such candidates.
     lone      The mean squared move, where the labels are too few to check each other. The model may have found
               something else beside them, such as a railway, or may place this one feature wrongly all along.
     faint     The same, times how far what it found falls short of showing plainly.
@@ -80,7 +82,8 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
     peak = state.observers.steps[near.argmax(1)]
     scatter = np.median(averaged((peak - offset) ** 2)[layout.visible])
     gaps = [((rival.station_shift - estimate.station_shift) * evidence.normals).sum(1) for rival in rivals]
-    loneliness = 0.0 if state.precedent else _unchecked(layout) ** 2 / _count_of_lines(layout)
+    gaps.append(np.full(len(offset), gap_to_parallel(state, evidence)))
+    loneliness = 0.0 if state.precedent else _unchecked(layout) ** 2 / count_of_features(layout)
     lone = loneliness * np.mean(offset[layout.visible] ** 2)
     return {
         "pixel": np.full(len(offset), 0.25),
@@ -101,21 +104,11 @@ def _unchecked(layout: Layout) -> float:
     return FEW_RUNS / max(runs, FEW_RUNS)
 
 
-def _count_of_lines(layout: Layout) -> int:
-    """The lines and rings that are looked for. Pieces that only continue each other are one line."""
-    paths = layout.paths
-    seen = np.unique(layout.stations.path[layout.visible])
-    lines = seen[~paths.is_ring[seen]]
-    ends = np.concatenate([paths.first[lines], paths.last[lines]])
-    joints = np.count_nonzero(paths.degree[ends] == 2) // 2
-    return max(len(seen) - joints, 1)
-
-
 def _astray(state: State, evidence: Evidence, offset: np.ndarray) -> np.ndarray:
     """A stretch counts as only a few looks, since its stations share their mistakes."""
     observers = state.observers
     layout = observers.layout
-    prior_variance = (layout.max_shift / 3) ** 2
+    prior_variance = layout.shift_std**2
     in_group = np.isin(observers.group, observers.groups)
     stations = layout.stations[~in_group]
     log_likelihood = np.log(state.profile_model.likelihood(evidence.profiles[~in_group]))

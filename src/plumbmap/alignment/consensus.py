@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, centred
 from plumbmap.alignment.observers import Evidence, Observers, surface_likelihoods
+from plumbmap.alignment.rivals import least_start_merit
 
 PIECE_PX = 24
 MOST_PIECES = 600
@@ -23,15 +25,13 @@ HIDDEN = 0.2
 """The share of pieces that may show nothing."""
 DECOYS = 24
 MOST_SHIFTS = 3
-RIVAL_SHARE = 0.6
-"""A second shift is tried if it scores this share of the best one's score."""
 
 
 class Pieces(NamedTuple):
     xy: np.ndarray
     scores: np.ndarray
     """(piece, y, x): the log likelihood ratio of each whole-pixel translation."""
-    max_shift: float
+    layout: Layout
 
     @classmethod
     def of(cls, observers: Observers, evidence: Evidence) -> Pieces:
@@ -58,13 +58,13 @@ class Pieces(NamedTuple):
         stack = np.reshape(likelihoods, (-1, *translations.shape[:2]))
         blurred = ndimage.gaussian_filter(stack, max(SLACK * layout.max_shift, 1), mode="nearest", axes=(1, 2))
         blurred /= np.maximum(blurred.mean((1, 2), keepdims=True), 1)
-        return cls(np.reshape(xy, (-1, 2)), np.log(HIDDEN + (1 - HIDDEN) * blurred), layout.max_shift)
+        return cls(np.reshape(xy, (-1, 2)), np.log(HIDDEN + (1 - HIDDEN) * blurred), layout)
 
     def significance(self) -> float:
         """By how many standard deviations of the decoys' agreement the pieces' own is higher."""
         if not len(self.xy):
             return 0.0
-        cells = (self.xy - self.xy.min(0)) // (NEIGHBOURHOOD * self.max_shift)
+        cells = (self.xy - self.xy.min(0)) // (NEIGHBOURHOOD * self.layout.max_shift)
         cell = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
         members = (cell == np.arange(cell.max() + 1)[:, None]).astype(np.float32)
 
@@ -82,9 +82,9 @@ class Pieces(NamedTuple):
         """The (x, y) shifts of the whole layer that are worth starting from, the best first."""
         steps = centred(self.scores.shape[1], 1.0)
         translations = np.stack(np.meshgrid(steps, steps), axis=-1)
-        prior = -(translations**2).sum(-1) / (2 * (self.max_shift / 3) ** 2)
+        prior = -(translations**2).sum(-1) / (2 * self.layout.shift_std**2)
         total = self.scores.sum(0) + prior
         peaks = total == ndimage.maximum_filter(total, 7)
         order = np.argsort(-total[peaks], kind="stable")[:MOST_SHIFTS]
         heights = total[peaks][order] - np.median(total)
-        return list(translations[peaks][order[heights >= RIVAL_SHARE * heights[0]]])
+        return list(translations[peaks][order[heights >= least_start_merit(self.layout) * heights[0]]])

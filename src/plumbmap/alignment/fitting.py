@@ -88,7 +88,7 @@ def _design(state: State, normals: np.ndarray, kernel: Kernel) -> Design:
         if last.design.kernel == kernel and np.array_equal(last.design.normals, directions):
             return last.design
         last.design.release()
-    layer_std = observers.layout.max_shift / 3
+    layer_std = observers.layout.shift_std
     layer_mean = state.precedent.shift if state.precedent else np.zeros(2)
     return Design(observers.places, directions, observers.discs, kernel, layer_std, layer_mean)
 

@@ -93,6 +93,11 @@ class Layout:
         return self.stations.paths
 
     @property
+    def shift_std(self) -> float:
+        """Of the prior on how far a label is off, in each direction."""
+        return self.max_shift / 3
+
+    @property
     def is_rigid(self) -> bool:
         """Whether no path deforms."""
         return bool((self.group >= 0).all())

@@ -11,6 +11,7 @@ from plumbmap.alignment.kernel import CORRECTIONS, Correction, Hyperprior, Kerne
 from plumbmap.alignment.layout import taper
 from plumbmap.alignment.observers import Evidence
 from plumbmap.alignment.refitting import FITTED_STATIONS, refitted
+from plumbmap.alignment.rivals import contenders
 
 PROOF = 3.0
 """The log Bayes factor that a richer correction must gain: odds of 20 to 1."""
@@ -45,8 +46,9 @@ def one_shift(state: State, evidence: Evidence, starts: Sequence[np.ndarray]) ->
     """
     fits = [conditioned(started_at(state, start), evidence, tempered=False, correction="shift") for start in starts]
     scores = [_log_likelihood(fit.estimate, state, evidence) for fit in fits]
-    stiff = fits[int(np.argmax(scores))]
-    gain = _log_likelihood(state.estimate, state, evidence) - max(scores)
+    best = contenders(fits, scores)[0]
+    stiff = fits[best]
+    gain = _log_likelihood(state.estimate, state, evidence) - scores[best]
     return stiff, gain - _bending_cost(state, stiff.estimate)
 
 

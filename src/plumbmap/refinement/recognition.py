@@ -12,6 +12,7 @@ from plumbmap.alignment.kernel import Nuisance
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import ProfileModel
 from plumbmap.alignment.observers import Evidence
+from plumbmap.alignment.rivals import contenders
 from plumbmap.alignment.solving import on_threads
 from plumbmap.inference.blocks import cores
 from plumbmap.refinement.evidence import Outputs, gather
@@ -22,8 +23,6 @@ SEEN = 0.08
 """The least mean probability of a centre line or outline on the fitted labels, beyond that of the ground around."""
 UNMISTAKABLE = 0.2
 """The same where the labels are too few to agree on anything."""
-RIVAL_AGREEMENT = 0.8
-"""Another start is a rival if it explains this share of what the best one does."""
 
 Fit = tuple[State, Evidence]
 
@@ -77,9 +76,8 @@ class FirstLook:
 
 def best_first(fits: list[Fit]) -> list[Fit]:
     """Of the fits from several starts, the best and its rivals."""
-    fits = sorted(fits, key=lambda fit: -(fit[0].agreement or 0))
-    least = RIVAL_AGREEMENT * (fits[0][0].agreement or 0)
-    return fits[:1] + [fit for fit in fits[1:] if (fit[0].agreement or 0) > least]
+    states = [state for state, _ in fits]
+    return [fits[i] for i in contenders(states, [state.agreement or 0 for state in states])]
 
 
 def gain(before: Fit, after: Fit) -> float:
