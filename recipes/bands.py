@@ -51,14 +51,14 @@ def measured(job):
         "whole": job.whole,
         "rigid": (layout.group[layout.stations.path] >= 0)[seen].astype(int),
         "terms": np.stack([method.band_terms[name][seen] for name in TERMS], axis=1),
-        "left_out": method.band_terms["left_out"][seen],
+        "unweighted": (method.band_terms["left_out"] + method.band_terms["twin"])[seen],
         "error": shapely.distance(points, truth[layout.stations.row])[seen],
     }
 
 
 def half_width(parameters, job):
     variance = (np.exp(parameters).reshape(2, -1)[job["rigid"]] * job["terms"]).sum(1)
-    return Z95 * np.sqrt(variance + job["left_out"])
+    return Z95 * np.sqrt(variance + job["unweighted"])
 
 
 def fitted(done):

@@ -1,6 +1,6 @@
 """The variance of the bands: the field's own, and the errors that the field cannot know.
 
-    sigma² = Σ weight · term + bias²
+    sigma² = Σ weight · term + twin + bias²
 
 The terms are below. Their weights, one set for lines and one for rigid footprints, are in ``band_weights.json``;
 ``recipes/bands.py`` fits them on places that no model was trained on. The bias is that of `learnt_bias`.
@@ -19,7 +19,7 @@ from plumbmap.alignment.kernel import NEW_GROUND
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.likelihood import PROFILE_STEP_PX, bell, centred
 from plumbmap.alignment.observers import Evidence, surface_likelihoods
-from plumbmap.alignment.rivals import count_of_features, gap_to_parallel
+from plumbmap.alignment.rivals import count_of_features, twin_variance
 
 WEIGHTS = Path(__file__).with_name("band_weights.json")
 STRETCH_PX = 30.0
@@ -62,11 +62,11 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
               outlines that are not the roofs' edges. Networks taught on the job have learnt what its outlines mean.
     astray    The mean squared distance to where the stretch's own evidence would put it, under a wide prior.
     fragile   The largest squared distance to a rival: what the same evidence gave at another weight, from another
-              start, with a richer kernel or a round earlier; or what runs beside a lone line. Gaussian sites
-              forget such candidates.
+              start, with a richer kernel or a round earlier. Gaussian sites forget such candidates.
     lone      The mean squared move, where the labels are too few to check each other. The model may have found
               something else beside them, such as a railway, or may place this one feature wrongly all along.
     faint     The same, times how far what it found falls short of showing plainly.
+    twin      What it takes to hold a rival that runs beside a lone line. This one has no weight.
     """
     estimate = state.estimate
     layout = estimate.layout
@@ -82,7 +82,6 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
     peak = state.observers.steps[near.argmax(1)]
     scatter = np.median(averaged((peak - offset) ** 2)[layout.visible])
     gaps = [((rival.station_shift - estimate.station_shift) * evidence.normals).sum(1) for rival in rivals]
-    gaps.append(np.full(len(offset), gap_to_parallel(state, evidence)))
     loneliness = 0.0 if state.precedent else _unchecked(layout) ** 2 / count_of_features(layout)
     lone = loneliness * np.mean(offset[layout.visible] ** 2)
     return {
@@ -95,6 +94,7 @@ def band_terms(state: State, evidence: Evidence, rivals: Sequence[Estimate]) -> 
         "fragile": averaged(np.max(np.square(gaps), axis=0)),
         "lone": np.full(len(offset), lone),
         "faint": np.full(len(offset), lone * max(1 - contrast_of(state, evidence) / CLEAR_CONTRAST, 0)),
+        "twin": np.full(len(offset), twin_variance(state, evidence)),
     }
 
 

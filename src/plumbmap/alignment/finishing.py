@@ -83,7 +83,7 @@ def fitted(
     terms = band_terms(state, evidence, rivals)
     sigma = np.sqrt(band_variance(state, terms, OWN_TERMS) + bias_px**2)
     best = replace(state.estimate, shift=turned(state, evidence), sigma=sigma)
-    lone_variance = band_variance(state, terms, LONE_TERMS)
+    lone_variance = band_variance(state, terms, LONE_TERMS) + terms["twin"]
     return Fitted(best, correction, slide_sigma(state), state.nuisance.tolerance, lone_variance), terms
 
 

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from plumbmap.alignment.bands import Z95
 from plumbmap.alignment.fitting import State
 from plumbmap.alignment.layout import Layout
 from plumbmap.alignment.observers import Evidence
@@ -27,8 +28,8 @@ START_MERIT = 0.6
 """Among many features, a start is tried if it has this share of the best one's merit."""
 START_LOG_ODDS = -3.0
 """Among few, so is one that a smaller shift could still make up for."""
-OWN_PEAK_PX = 3.0
-"""A nearer peak is the fitted feature itself."""
+PEAK_PX = 3.0
+"""Half the width of a peak in a cross-section."""
 
 
 def count_of_features(layout: Layout) -> int:
@@ -63,8 +64,8 @@ def _log_prior(fit: State) -> float:
     return float(-(shift**2).sum(1).mean() / (2 * layout.shift_std**2))
 
 
-def gap_to_parallel(state: State, evidence: Evidence) -> float:
-    """How far across a lone line a rival runs beside its fit, in pixels; 0 if none does.
+def twin_variance(state: State, evidence: Evidence) -> float:
+    """In square pixels, that of a band which holds the rival beside a lone line; 0 if it has none.
 
     No fit finds a road that is half hidden beside a clear railway, since each profile favours the railway. But it
     is a second peak in the line's mean cross-section. Its odds are the ratio of the heights, times that of the priors.
@@ -77,7 +78,9 @@ def gap_to_parallel(state: State, evidence: Evidence) -> float:
     gaps = 2 * observers.steps
     section = np.array([observers.at(evidence.shown, offset + gap)[layout.visible].mean() for gap in gaps])
     height = section - np.median(section)
-    is_peak = (height > np.roll(height, 1)) & (height > np.roll(height, -1)) & (np.abs(gaps) > OWN_PEAK_PX)
+    is_peak = (height > np.roll(height, 1)) & (height > np.roll(height, -1)) & (np.abs(gaps) > PEAK_PX)
     further = 2 * gaps * offset[layout.visible].mean() + gaps**2  # mean((offset + gap)²) - mean(offset²)
     odds = is_peak * height / max(height.max(), LEAST_MERIT) * np.exp(-further / (2 * layout.shift_std**2))
-    return float(gaps[odds.argmax()]) if odds.max() > RIVAL_ODDS else 0.0
+    if odds.max() <= RIVAL_ODDS:
+        return 0.0
+    return float((abs(gaps[odds.argmax()]) + PEAK_PX) / Z95) ** 2
