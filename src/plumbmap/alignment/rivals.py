@@ -72,10 +72,10 @@ def twin_variance(state: State, evidence: Evidence) -> float:
     """
     observers = state.observers
     layout = observers.layout
-    if len(observers.groups) or count_of_features(layout) > 1:
+    if state.precedent or len(observers.groups) or count_of_features(layout) > 1:
         return 0.0
     offset = evidence.offset(state.estimate)
-    gaps = 2 * observers.steps
+    gaps = 2 * observers.steps  # the fit may lie at one limit and its rival at the other
     section = np.array([observers.at(evidence.shown, offset + gap)[layout.visible].mean() for gap in gaps])
     height = section - np.median(section)
     is_peak = (height > np.roll(height, 1)) & (height > np.roll(height, -1)) & (np.abs(gaps) > PEAK_PX)
